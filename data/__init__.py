@@ -1,0 +1,1 @@
+"""Data files that ship in the wheel, importable as `qe_mtl_nb.assets`."""

@@ -1,0 +1,20 @@
+"""Pass the facts in settings.ini to setuptools."""
+
+from configparser import ConfigParser
+
+from setuptools import find_packages, setup
+
+settings = ConfigParser(default_section="none")
+settings.read("settings.ini", encoding="utf-8")
+package = settings["DEFAULT"]
+
+setup(
+    description=package["description"],
+    license_expression=package["license"],
+    install_requires=package["requirements"].split(),
+    extras_require={name: needs.split() for name, needs in settings["extras"].items()},
+    entry_points={"console_scripts": package["console_scripts"].split()},
+    packages=[*find_packages(include=["qe_mtl_nb*"]), "qe_mtl_nb.assets"],
+    package_dir={"qe_mtl_nb.assets": "data"},
+    package_data={"qe_mtl_nb.assets": ["checksums.txt", "sample/*"]},
+)
