@@ -6,7 +6,7 @@
 __all__ = ['ScoreColumn', 'SCORE_COLUMNS', 'TAG_COLUMNS', 'Row', 'to_dataset', 'slot_counts', 'check_lengths', 'pair_of',
            'build_row', 'checked_rows', 'fingerprint']
 
-# %% ../../nbs/toolkit/04_rows.ipynb #22db1740
+# %% ../../nbs/toolkit/04_rows.ipynb #87488519
 import hashlib
 import json
 import math
@@ -17,7 +17,7 @@ from datasets import Dataset, Features, List, Value
 
 from .files import Record
 from .tagging import BAD, OK, Aligner, project_tags, tag
-from .words import MAX_CHARACTERS, is_blank, languages, normal_pair, word_list
+from .words import MAX_CHARACTERS, is_blank, languages, normal_pair, stand_in_language, word_list
 from ..errors import InputError
 
 # %% ../../nbs/toolkit/04_rows.ipynb #5bcf8fc5
@@ -114,13 +114,14 @@ def _fill_from_post_edit(row: Row, post_edit: list[str], aligner: Aligner | None
         links = aligner(row["source_words"], post_edit)
         row["source_tags"] = project_tags(len(row["source_words"]), links, tagging.post_edit_tags)
 
-# %% ../../nbs/toolkit/04_rows.ipynb #9a988638
+# %% ../../nbs/toolkit/04_rows.ipynb #f11ee9ea
 def build_row(record: Record, pair: str | None = None, tokenized: bool = False, aligner: Aligner | None = None) -> Row:
     """Parse, complete and check one labelled row."""
     check_lengths(record)
     pair = pair_of(record, pair)
     source_language, language = languages(pair)
     source, translation = record.cells["source"], record.cells["translation"]
+    language = language or stand_in_language(translation)
     tags, gap_tags, source_tags = (_items(record, column) for column in ("tags", "gap_tags", "source_tags"))
     spaced = tokenized or (tags is not None and not _items(record, "words"))
     words = _items(record, "words") or word_list(translation, language, spaced)

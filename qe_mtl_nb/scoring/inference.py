@@ -33,7 +33,7 @@ def _batches(rows: Sequence[Encoded], budget: int) -> Iterator[list[Encoded]]:
     if batch:
         yield batch
 
-# %% ../../nbs/toolkit/17_inference.ipynb #ba7b3c52
+# %% ../../nbs/toolkit/17_inference.ipynb #1a47829e
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 
@@ -43,10 +43,10 @@ class Predictor:
     def __init__(self, model: QEModel, subwords: Subwords, scale: Scale, precision: str = "float32") -> None:
         self.model, self.subwords, self.scale, self.precision = model, subwords, scale, precision
         self.device = next(model.parameters()).device
+        self.processes = processes(self.device)
 
     def __call__(self, rows: Sequence[Row]) -> list[Prediction]:
-        state = processes(self.device)
-        share = range(state.process_index, len(rows), state.num_processes)
+        share = range(self.processes.process_index, len(rows), self.processes.num_processes)
         encoded = {number: self.model.architecture.encode(self.subwords, rows[number]) for number in share}
         # Rows of like length need the least padding in a GPU's attention.
         order = sorted(share, key=lambda number: len(encoded[number].ids))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['learning_rate', 'train']
 
-# %% ../../nbs/lessons/10_training.ipynb #7907f172
+# %% ../../nbs/lessons/10_training.ipynb #e0d3b308
 import math
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -15,8 +15,8 @@ from typing import Any
 from accelerate.utils import set_seed
 from tqdm.auto import tqdm
 
-from ..evaluation.history import DevRecord
-from ..modeling.devices import choose_device, processes
+from ..evaluation.history import MAIN_METRICS, DevRecord
+from ..modeling.devices import choose_device
 from ..scoring.estimator import Estimator, load
 from .checkpoints import RunFolder
 from .data import TrainingData
@@ -30,10 +30,10 @@ def learning_rate(recipe: Recipe, step: int, total: int) -> float:
     warm = max(1, round(recipe.warmup * total))
     return recipe.learning_rate * min((step + 1) / warm, (total - step) / (total - warm + 1))
 
-# %% ../../nbs/lessons/10_training.ipynb #3ac8f86c
+# %% ../../nbs/lessons/10_training.ipynb #46a8efd4
 def _evaluate(run: Run, step: int) -> DevRecord:
     metrics = run.dev_metrics()
-    main = [metrics[name] for name in ("pearson", "words_mcc") if name in metrics]
+    main = [metrics[name] for name in MAIN_METRICS if name in metrics]
     # A constant score has no correlation. It counts as none.
     quality = sum(0.0 if math.isnan(value) else value for value in main) / len(main)
     return DevRecord(step=step, quality=quality, metrics=metrics)
@@ -59,7 +59,7 @@ def _fit(run: Run, folder: RunFolder, progress: bool) -> None:
                 folder.save_checkpoint(run)
                 bar.set_postfix(dev=f"{history.evaluations[-1].quality:.3f}")
 
-# %% ../../nbs/lessons/10_training.ipynb #bc833acc
+# %% ../../nbs/lessons/10_training.ipynb #b714c996
 def train(
     corpus: Mapping[str, Iterable[Mapping[str, Any]]],  # With a `train` split, and ideally a `dev` split
     recipe: Recipe,
@@ -75,7 +75,7 @@ def train(
         return load(output, device=device)
     run = Run(recipe, data, chosen)
     folder.resume(run)
-    _fit(run, folder, progress and processes(chosen).is_main_process)
+    _fit(run, folder, progress and run.processes.is_main_process)
     model = run.finish()
     folder.save_model(run, model)
     return model

@@ -33,7 +33,7 @@ _PROFILES: dict[str, dict[str, Any]] = {
     "smoke": {"encoder": TINY, "learning_rate": 2e-3, "epochs": 3, "max_steps": 400, "evaluate_every": 10},
 }
 
-# %% ../../nbs/toolkit/14_recipe.ipynb #146dccc6
+# %% ../../nbs/toolkit/14_recipe.ipynb #5a6dc4d5
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """How to build and train a system. The defaults are the `paper` profile."""
 
@@ -57,7 +57,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     epochs: float = Field(3.0, gt=0, description="Passes over the training set")
     max_steps: int | None = Field(None, ge=1, description="A cap on the number of steps")
     batch_size: int = Field(16, ge=1, description="Rows in a step, over all processes and micro-batches")
-    micro_batches: int = Field(1, ge=1, description="Accumulate each step's gradient over this many parts")
+    micro_batches: int | None = Field(None, ge=1, description="Parts to accumulate a step over; by default, by length")
     learning_rate: float = Field(2e-5, gt=0, description="AdamW's peak rate")
     warmup: float = Field(0.05, ge=0, le=1, description="The share of steps in which the rate rises")
     clip: float = Field(1.0, gt=0, description="The greatest length of the shared gradient")

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Run']
 
-# %% ../../nbs/toolkit/18_run.ipynb #1410caaf
+# %% ../../nbs/toolkit/18_run.ipynb #db8dd197
+import math
 import warnings
 from collections.abc import Iterator
 
@@ -62,7 +63,7 @@ def _troubles(predictions: list[Prediction], card: Card, history: History) -> It
     if skipped := sum(bool({"opposed", "non_finite"} & set(record.events)) for record in history.steps):
         yield f"{skipped} of {len(history.steps)} steps were skipped: {history.events}."
 
-# %% ../../nbs/toolkit/18_run.ipynb #c5ee09b3
+# %% ../../nbs/toolkit/18_run.ipynb #6328bf04
 class Run:
     """Everything that changes while a model trains."""
 
@@ -77,18 +78,22 @@ class Run:
         self.predictor = Predictor(self.model, self.subwords, data.scale)
         self.trainable = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
         self.best: dict[str, Tensor] = {}
+        # Bounds the memory for activations: about 0.9 MB for each subword in XLM-R base.
+        self._subwords_in_part = 768 if device.type == "cpu" else 8192
 
     def batch(self, number: int) -> tuple[list[tuple[Batch, Labels]], dict[str, int]]:
         """This process's parts of a step's batch, and the whole batch's label counts."""
         self.model.train()
         chosen, data, state = self.data.rows_of_step(number), self.data, self.processes
         share = chosen[state.process_index :: state.num_processes]
+        subwords = sum(len(self.encoded[row].ids) for row in share)
+        count = self.recipe.micro_batches or max(1, math.ceil(subwords / self._subwords_in_part))
         parts = [
             (
                 pack([self.encoded[row] for row in part], self.model.architecture.window),
                 labels_of([data.train[row] for row in part], data.scale),
             )
-            for part in np.array_split(share, self.recipe.micro_batches)
+            for part in np.array_split(share, count)
             if len(part)
         ]
         return parts, labels_of([data.train[row] for row in chosen], data.scale).counts()
@@ -104,7 +109,9 @@ class Run:
     def finish(self) -> Estimator:
         """The best model, with thresholds tuned on dev."""
         self.model.load_state_dict(self.best, strict=False)
+        # Let go of the gradients and of Adam's state before the whole model is written out.
         self.model.zero_grad()
+        del self.step, self.best
         OccurringRows.remove(self.model.encoder)
         data, predictions = self.data, self.predictor(self.data.dev)
         thresholds = tune_thresholds(data.dev, predictions, data.levels)

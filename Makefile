@@ -1,0 +1,55 @@
+PYTHON ?= python3
+PAIR ?= sample
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Notebooks run in their own folders, so a relative mirror must be resolved here.
+ifneq ($(wildcard $(QE_MTL_MIRROR)),)
+export QE_MTL_MIRROR := $(abspath $(QE_MTL_MIRROR))
+endif
+
+DEMO := runs/demo-$(subst /,-,$(PAIR))
+
+.PHONY: demo test lint lab export outputs bench
+
+demo: .venv/installed
+	$(BIN)/qe-mtl train --pair $(PAIR) --method nash --profile cpu --output $(DEMO) $(if $(filter sample,$(PAIR)),--epochs 6)
+	$(BIN)/qe-mtl evaluate --pair $(PAIR) --model $(DEMO) --examples 8
+
+# Cells marked `#| download` are left to pytest, which can skip them with a reason.
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+lab: .venv/installed
+	$(BIN)/jupyter lab nbs/lessons
+
+export: .venv/installed
+	$(BIN)/ruff format
+	$(BIN)/nbdev-clean
+	$(BIN)/nbdev-export
+
+# Rerun every notebook, and keep its outputs.
+outputs: export
+	$(BIN)/nbdev-test --save --flags download --n-workers 1
+	$(BIN)/nbdev-clean
+
+bench: .venv/installed .venv-peer/installed
+	mkdir -p runs/bench
+	$(BIN)/papermill benchmarks/benchmark.ipynb runs/bench/benchmark.ipynb --log-output
+
+.venv/installed: constraints.txt settings.ini setup.py pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[notebooks,dev]'
+	touch $@
+
+# TransQuest needs an old transformers, and so an environment of its own.
+.venv-peer/installed: benchmarks/peer-requirements.txt
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/pip install --quiet --requirement $<
+	.venv-peer/bin/pip install --quiet --no-deps transquest==1.1.1
+	touch $@

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import qe_mtl_nb as qe
+
+ROOT = Path(__file__).parents[1]
+METHODS = ["stl-sentence", "stl-word", "ls", "nash"]
+SOURCE, TRANSLATION = "Pisica neagră doarme pe canapea.", "The cat sleeps on the table."
+
+
+def train(corpus, output=None, device="cpu", **fields):
+    recipe = qe.Recipe.preset("smoke", **{"epochs": 2, "dropout": 0.0} | fields)
+    return qe.train(corpus, recipe, output, device=device, progress=False)
+
+
+def weights(model):
+    """All weights as one vector, but for attention's key biases: their true gradient is 0, so Adam follows noise."""
+    state = model.predictor.model.state_dict()
+    return torch.cat([state[name].flatten().cpu() for name in sorted(state) if not name.endswith("key.bias")])
+
+
+def numbers(estimate):
+    return np.array([estimate.score, *(one.p_bad for one in estimate.words + estimate.gaps + estimate.source_words)])
+
+
+def write_lines(path, lines):
+    Path(path).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return Path(path)

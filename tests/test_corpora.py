@@ -1,0 +1,111 @@
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from helpers import write_lines
+
+import qe_mtl_nb as qe
+from qe_mtl_nb.data import downloads, public
+from qe_mtl_nb.data.corpora import MLQE_PE_PAIRS
+
+SIZES = dict.fromkeys(MLQE_PE_PAIRS, (7000, 1000, 1000)) | {
+    "en-mr-small": (800, 200, 1000),
+    "wmt19/en-de": (13_442, 1000, 1023),
+    "wmt19/en-ru": (15_089, 1000, 1023),
+}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_every_row_loads(corpora, name):
+    corpus = corpora(name)
+    assert corpus.num_rows == dict(zip(["train", "dev", "test"], SIZES[name], strict=True))
+    lacking = {"en-mr-small": {"gap_tags", "source_tags", "hter"}}.get(name, {"da"} if "wmt19" in name else set())
+    assert {column for column, values in corpus["test"][:].items() if None in values} == lacking
+
+
+@pytest.mark.parametrize(
+    ("name", "scores"),
+    [("en-mr-small", {0: -0.649, 53: 0.271}), ("ro-en", {76: 0.947, 903: 0.828}), ("si-en", {967: -1.034, 534: 0.708})],
+)
+def test_the_papers_examples_are_in_their_places(corpora, name, scores):
+    assert {row: round(corpora(name)["test"][row]["da"], 3) for row in scores} == scores
+
+
+def test_en_mr_has_no_end_markers(corpora):
+    assert not any("<EOS>" in row["words"] for split in corpora("en-mr-small").values() for row in split)
+
+
+def test_en_mr_is_never_swapped_for_the_small_one(monkeypatch, tmp_path):
+    monkeypatch.setenv("QE_MTL_MIRROR", str(tmp_path))
+    with pytest.raises(qe.InputError, match=r"en-mr-train\.2022.*'en-mr-small'"):
+        qe.load_corpus("en-mr")
+
+
+@pytest.fixture
+def en_mr_training_archives(monkeypatch, tmp_path):
+    """Stand-ins for the official archives, laid out like the dev ones."""
+
+    def build(translations):
+        files = {
+            "task1_da": {"x.csv": ["original,translation,z_mean", '"one, two",एक,0.5', "three,तीन,-1"]},
+            "task1_word-level": {"x.src": ["one , two", "three"], "x.mt": translations, "x.tags": ["BAD OK"] * 2},
+        }
+        for task, members in files.items():
+            (tmp_path / task / "inner").mkdir(parents=True)
+            for name, lines in members.items():
+                write_lines(tmp_path / task / "inner" / name, lines)
+                write_lines(tmp_path / task / "inner" / f"._{name}", ["junk"])
+            shutil.make_archive(tmp_path / task, "gztar", tmp_path / task)
+        real = downloads.fetch
+        monkeypatch.setattr(
+            downloads,
+            "fetch",
+            lambda name: tmp_path / f"{name.split('/')[4]}.tar.gz" if "/train/" in name else real(name),
+        )
+
+    return build
+
+
+def test_en_mr_trains_on_the_training_archives(corpora, en_mr_training_archives):
+    en_mr_training_archives(["एक <EOS>", "तीन <EOS>"])
+    corpus = qe.load_corpus("en-mr")
+    assert corpus.num_rows == {"train": 2, "dev": 1000, "test": 1000}
+    assert [(row["da"], row["tags"]) for row in corpus["train"]] == [(0.5, ["BAD"]), (-1, ["BAD"])]
+
+
+def test_shifted_files_are_refused(en_mr_training_archives):
+    en_mr_training_archives(["एक <EOS>", "चार <EOS>"])
+    with pytest.raises(qe.InputError, match=r"x\.mt, row 2: the translation differs from that in .*x\.csv"):
+        qe.load_corpus("en-mr")
+
+
+def test_a_changed_file_is_refused(monkeypatch, tmp_path):
+    name = f"{public.WMT19}/task1_en-de_test.tar.gz"
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).write_text("changed")
+    monkeypatch.setenv("QE_MTL_MIRROR", str(tmp_path))
+    with pytest.raises(qe.InputError, match="pinned hash"):
+        downloads.fetch(name)
+
+
+def test_downloads_are_cached_and_a_damaged_copy_is_fetched_again(monkeypatch, tmp_path):
+    (tmp_path / "an empty file").touch()
+    checksums = dict.fromkeys(["an empty file", "absent"], "git-blob:e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")
+    monkeypatch.setattr(downloads, "_checksums", lambda: checksums)
+    monkeypatch.setenv("QE_MTL_CACHE", str(tmp_path / "cache"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("QE_MTL_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        downloads.fetch("an empty file").write_text("damaged")
+        assert downloads.fetch("an empty file").read_text() == ""
+        with pytest.raises(downloads.CorpusUnavailable, match="Could not download"):
+            downloads.fetch("absent")
+        server.shutdown()
+    assert downloads.fetch("an empty file") == tmp_path / "cache" / "an empty file"
+
+
+def test_a_misspelt_name():
+    with pytest.raises(qe.InputError, match="Did you mean 'ro-en'"):
+        qe.load_corpus("roen")

@@ -1,0 +1,61 @@
+"""Two real processes must give what one gives."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+from helpers import train, weights, write_lines
+
+import qe_mtl_nb as qe
+
+pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
+TORCHRUN = "torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+ACCELERATE = (
+    "accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
+)
+
+
+def launch(launcher, *arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", *launcher.format(port=port).split(), "-m", "qe_mtl_nb.cli", *map(str, arguments)]
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run([*command, "--device", "cpu"], env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("launcher", "fields", "tolerance"),
+    [
+        # 144 rows in batches of 13 leave a last batch of one row, and so one process with nothing.
+        (TORCHRUN, {"method": "nash", "batch_size": 13}, 1e-4),
+        (ACCELERATE, {"method": "ls"}, 1e-4),
+        (TORCHRUN, {"method": "nash", "nash_every": 3, "micro_batches": 2, "precision": "bfloat16"}, 3e-3),
+    ],
+    ids=["nash", "ls", "everything"],
+)
+def test_training(sample, tmp_path, launcher, fields, tolerance):
+    fields = fields | {"epochs": 1, "dropout": 0.0, "evaluate_every": 100}
+    settings = [f"--set={name}={value}" for name, value in fields.items()]
+    printed = launch(launcher, "train", "--pair", "sample", "--profile", "smoke", "-o", tmp_path, *settings)
+    two, one = qe.load(tmp_path), train(sample, **fields)
+    assert printed.count("test:") == 1
+    torch.testing.assert_close(weights(two), weights(one), atol=tolerance, rtol=0)
+    assert two.history.steps[-1].weights == pytest.approx(one.history.steps[-1].weights, rel=10 * tolerance)
+
+
+@pytest.mark.parametrize("launcher", [TORCHRUN, ACCELERATE], ids=["torchrun", "accelerate"])
+def test_scoring(sample, model, model_folder, tmp_path, launcher):
+    sources = [*sample["train"]["source"], ""] * 5
+    translations = [*sample["train"]["translation"], "alone"] * 5
+    files = ["-s", write_lines(tmp_path / "src", sources), "-t", write_lines(tmp_path / "mt", translations)]
+    two = [json.loads(line) for line in launch(launcher, "score", "--model", model_folder, *files).splitlines()]
+    one = model.predict(sources, translations)
+    assert [row["score"] for row in two] == pytest.approx([estimate.score for estimate in one], abs=1e-4)
+    assert [[word["text"] for word in row["words"]] for row in two] == [[w.text for w in e.words] for e in one]

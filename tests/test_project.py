@@ -1,0 +1,63 @@
+import ast
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT
+
+BIN = Path(sys.executable).parent
+NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+LAYERS = ["errors", "data", "evaluation", "modeling", "scoring", "training", "cli"]
+
+
+def modules(root):
+    return {path.relative_to(root): path.read_text("utf-8") for path in (root / "qe_mtl_nb").rglob("*.py")}
+
+
+def test_the_library_is_what_the_notebooks_export(tmp_path):
+    shutil.copytree(ROOT / "nbs", tmp_path / "nbs")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    subprocess.run([BIN / "nbdev-export"], cwd=tmp_path, check=True)
+    assert modules(tmp_path) == modules(ROOT), "Run `make export`, and remove any module that no notebook exports."
+
+
+def test_each_package_imports_only_those_above_it():
+    for path, text in modules(ROOT).items():
+        package = path.with_suffix("").parts[1:]
+        for node in ast.walk(ast.parse(text)):
+            if package[0] in LAYERS and isinstance(node, ast.ImportFrom) and node.level:
+                imported = [*package[: -node.level], *(node.module or "errors").split(".")]
+                assert LAYERS.index(imported[0]) <= LAYERS.index(package[0]), path
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import qe_mtl_nb.cli", "torch datasets pandas"),
+        ("import qe_mtl_nb as qe; qe.tag, qe.word_metrics, qe.williams_test, qe.load_corpus", "torch"),
+    ],
+)
+def test_heavy_libraries_load_only_when_needed(code, unwanted):
+    script = f"{code}; import sys; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    assert not set(loaded.split()) & set(unwanted.split())
+
+
+def download_cells(notebook):
+    cells = json.loads(notebook.read_text("utf-8"))["cells"]
+    return [cell for cell in cells if "".join(cell["source"]).startswith("#| download")]
+
+
+@pytest.mark.parametrize("notebook", list(filter(download_cells, NOTEBOOKS)), ids=lambda path: path.stem)
+def test_lessons_on_real_data(notebook, corpora, hub):
+    subprocess.run([BIN / "nbdev-test", "--path", notebook, "--flags", "download"], cwd=ROOT, check=True)
+
+
+def test_links_between_notebooks_lead_somewhere():
+    for page in [*NOTEBOOKS, ROOT / "README.md"]:
+        for target in re.findall(r"\]\(([\w./-]+)\)", page.read_text("utf-8")):
+            assert (page.parent / target).exists() or (ROOT / target).exists(), f"{page.name}: {target}"
