@@ -76,11 +76,12 @@ def _faults(row: Row) -> Iterator[tuple[str, str]]:
         if score is not None and not (isinstance(score, int | float) and math.isfinite(score)):
             yield name, f"the score {score!r} is not a finite number. Leave a missing label empty."
 
-# %% ../../nbs/toolkit/04_rows.ipynb #228569f9
+# %% ../../nbs/toolkit/04_rows.ipynb #00ba280b
 def _number(record: Record, column: str) -> float | None:
     text = record.cells.get(column, "").strip()
     try:
-        return float(text) if text else None
+        # Python would read "1_0" as ten.
+        return float(text.replace("_", " ")) if text else None
     except ValueError:
         cause = f"the score {text!r} is not a number such as 0.75. Leave a missing label empty."
         raise record.fault(column, cause) from None

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TINY', 'MINI_LM', 'XLM_R', 'quietly', 'load_tokenizer', 'load_encoder', 'longest_window']
 
-# %% ../../nbs/toolkit/08_encoders.ipynb #b906f680
+# %% ../../nbs/toolkit/08_encoders.ipynb #449fbdeb
 import math
 import string
 from collections import Counter
@@ -23,6 +23,7 @@ from ..data.downloads import ASSETS
 from ..data.tables import read_table
 from ..errors import InputError
 from .packing import PACKED_ATTENTION, first_position
+from .products import use_fastest_product
 
 # %% ../../nbs/toolkit/08_encoders.ipynb #669293a4
 TINY = "tiny"
@@ -92,7 +93,7 @@ def load_tokenizer(name: str) -> Tokenizer:
     tokenizer.no_padding()
     return tokenizer
 
-# %% ../../nbs/toolkit/08_encoders.ipynb #c8eec618
+# %% ../../nbs/toolkit/08_encoders.ipynb #0dd299b7
 def _configure(name: str, layers: int | None, dropout: float | None) -> Any:
     config = _tiny_config() if name == TINY else AutoConfig.from_pretrained(name, revision=_REVISIONS.get(name))
     if config.model_type not in _MODEL_TYPES:
@@ -127,6 +128,7 @@ def load_encoder(name: str, layers: int | None = None, dropout: float | None = N
             )
         if report["missing_keys"]:
             raise InputError(f"it has no weights for {min(report['missing_keys'])}.")
+    use_fastest_product(encoder)
     return cast(PreTrainedModel, encoder)
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimator', 'load', 'evaluate']
 
-# %% ../../nbs/lessons/13_scoring.ipynb #a620077b
+# %% ../../nbs/lessons/13_scoring.ipynb #6f7a3cd0
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -23,11 +23,12 @@ from ..evaluation.history import History
 from ..evaluation.report import Report, Tally
 from ..modeling.devices import choose_device
 from ..modeling.folders import Card, read_folder, write_folder
+from ..modeling.products import use_int8
 from .checks import cautions, refusals
 from .estimates import Estimate, Estimates, Segment
 from .inference import PRECISIONS, Predictor
 
-# %% ../../nbs/lessons/13_scoring.ipynb #c0455661
+# %% ../../nbs/lessons/13_scoring.ipynb #579e0ceb
 _CHUNK_ROWS = 512
 
 
@@ -73,12 +74,14 @@ class Estimator:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a model folder, which `load` opens with no network."""
+        if self.predictor.precision == "int8":
+            raise InputError("An int8 model cannot be saved. Save the float32 one, and round it as you load it.")
         write_folder(Path(folder), self.predictor.model, self.predictor.subwords, self.card, self.history)
 
     def __repr__(self) -> str:
         return f"Estimator({self.card.signature})"
 
-# %% ../../nbs/lessons/13_scoring.ipynb #d8dfab52
+# %% ../../nbs/lessons/13_scoring.ipynb #03f2e5b8
 def load(
     folder: str | PathLike[str],
     *,
@@ -89,7 +92,10 @@ def load(
     check_choice("precision", precision, PRECISIONS)
     chosen = choose_device(device or ("cpu" if precision == "int8" else None))
     model, subwords, card, history = read_folder(Path(folder))
-    return Estimator(Predictor(model.to(chosen), subwords, card.scale, precision), card, history)
+    model.to(chosen)
+    if precision == "int8":
+        use_int8(model.encoder)
+    return Estimator(Predictor(model, subwords, card.scale, precision), card, history)
 
 # %% ../../nbs/lessons/13_scoring.ipynb #42eb0fdb
 def evaluate(
