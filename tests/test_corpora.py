@@ -47,10 +47,10 @@ def test_en_mr_is_never_swapped_for_the_small_one(monkeypatch, tmp_path):
 def en_mr_training_archives(monkeypatch, tmp_path):
     """Stand-ins for the official archives, laid out like the dev ones."""
 
-    def build(translations):
+    def build(translations, sources=("one , two", "three")):
         files = {
             "task1_da": {"x.csv": ["original,translation,z_mean", '"one, two",एक,0.5', "three,तीन,-1"]},
-            "task1_word-level": {"x.src": ["one , two", "three"], "x.mt": translations, "x.tags": ["BAD OK"] * 2},
+            "task1_word-level": {"x.src": sources, "x.mt": translations, "x.tags": ["BAD OK"] * 2},
         }
         for task, members in files.items():
             (tmp_path / task / "inner").mkdir(parents=True)
@@ -76,8 +76,8 @@ def test_en_mr_trains_on_the_training_archives(corpora, en_mr_training_archives)
 
 
 def test_shifted_files_are_refused(en_mr_training_archives):
-    en_mr_training_archives(["एक <EOS>", "चार <EOS>"])
-    with pytest.raises(qe.InputError, match=r"x\.mt, row 2: the translation differs from that in .*x\.csv"):
+    en_mr_training_archives(["एक <EOS>", "चार <EOS>"], ["one , two", "four"])
+    with pytest.raises(qe.InputError, match=r"x\.mt, row 2: the text differs from that in .*x\.csv"):
         qe.load_corpus("en-mr")
 
 

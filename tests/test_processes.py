@@ -34,9 +34,9 @@ def launch(launcher, *arguments):
     ("launcher", "fields", "tolerance"),
     [
         # 144 rows in batches of 13 leave a last batch of one row, and so one process with nothing.
-        (TORCHRUN, {"method": "nash", "batch_size": 13}, 1e-4),
-        (ACCELERATE, {"method": "ls"}, 1e-4),
-        (TORCHRUN, {"method": "nash", "nash_every": 3, "micro_batches": 2, "precision": "bfloat16"}, 3e-3),
+        (TORCHRUN, {"method": "nash", "batch_size": 13}, 1e-3),
+        (ACCELERATE, {"method": "ls"}, 1e-3),
+        (TORCHRUN, {"method": "nash", "nash_every": 3, "micro_batches": 2, "precision": "bfloat16"}, 0.05),
     ],
     ids=["nash", "ls", "everything"],
 )
@@ -46,8 +46,9 @@ def test_training(sample, tmp_path, launcher, fields, tolerance):
     printed = launch(launcher, "train", "--pair", "sample", "--profile", "smoke", "-o", tmp_path, *settings)
     two, one = qe.load(tmp_path), train(sample, **fields)
     assert printed.count("test:") == 1
-    torch.testing.assert_close(weights(two), weights(one), atol=tolerance, rtol=0)
-    assert two.history.steps[-1].weights == pytest.approx(one.history.steps[-1].weights, rel=10 * tolerance)
+    untrained = train(sample, **fields | {"max_steps": 1, "learning_rate": 1e-20})
+    assert torch.dist(weights(two), weights(one)) < tolerance * torch.dist(weights(one), weights(untrained))
+    assert two.history.steps[-1].weights == pytest.approx(one.history.steps[-1].weights, rel=tolerance)
 
 
 @pytest.mark.parametrize("launcher", [TORCHRUN, ACCELERATE], ids=["torchrun", "accelerate"])

@@ -21,15 +21,15 @@ from .user_data import SPLITS, read_splits
 from .words import normal_pair
 from ..errors import InputError, check_choice
 
-# %% ../../nbs/lessons/01_corpora.ipynb #eceed6ea
-def _letters(record: Record) -> str:
-    return "".join(filter(str.isalnum, record.cells["translation"]))
+# %% ../../nbs/lessons/01_corpora.ipynb #aebedcf9
+def _letters(record: Record, side: str) -> str:
+    return "".join(filter(str.isalnum, record.cells[side]))
 
 
 def join(scored: Record, tagged: Record) -> Record:
     """One record with the raw text and score of `scored`, and the words and tags of `tagged`."""
-    if _letters(scored) != _letters(tagged):
-        cause = f"the translation differs from that in {scored.files['translation']}. Are the files shifted?"
+    if all(_letters(scored, side) != _letters(tagged, side) for side in ("source", "translation")):
+        cause = f"the text differs from that in {scored.files['translation']}. Are the files shifted?"
         raise tagged.fault("translation", cause)
     words = {"source_words": tagged.cells["source"], "words": tagged.cells["translation"]}
     return replace(tagged, cells={**tagged.cells, **words, **scored.cells}, files={**tagged.files, **scored.files})

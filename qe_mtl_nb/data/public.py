@@ -23,11 +23,13 @@ MLQE_PE = "sheffieldnlp/mlqe-pe/2a670a1140416cf80507b5a829659383c878feb8/data"
 WMT22 = "WMT-QE-Task/wmt-qe-2022-data/dda0c256b3227a1939f532f101ede9f1b8951f37"
 WMT19 = "deep-spin/deep-spin.github.io/8aee11328ed68b83168e5c3a6e10a80838d47a38/docs/data/wmt2019_qe"
 
-# %% ../../nbs/toolkit/07_public_corpora.ipynb #dc0cec13
+# %% ../../nbs/toolkit/07_public_corpora.ipynb #3c65bbb6
 def _scored(path: Path) -> list[Record]:
     # The TSV files have no quoting. Read as if they had, they silently lose rows.
-    delimiter, quoting = ("\t", csv.QUOTE_NONE) if path.suffix == ".tsv" else (",", csv.QUOTE_MINIMAL)
-    table = pd.read_csv(path, sep=delimiter, quoting=quoting, dtype=str, na_filter=False)
+    if path.suffix == ".tsv":
+        table = pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, dtype=str, na_filter=False)
+    else:
+        table = pd.read_csv(path, dtype=str, na_filter=False)
     files = dict.fromkeys(["source", "translation", "da"], path)
     rows = table[["original", "translation", "z_mean"]].to_numpy()
     return [Record(dict(zip(files, row, strict=True)), files, number) for number, row in enumerate(rows, 1)]

@@ -115,7 +115,7 @@ def _fill_from_post_edit(row: Row, post_edit: list[str], aligner: Aligner | None
         links = aligner(row["source_words"], post_edit)
         row["source_tags"] = project_tags(len(row["source_words"]), links, tagging.post_edit_tags)
 
-# %% ../../nbs/toolkit/04_rows.ipynb #f11ee9ea
+# %% ../../nbs/toolkit/04_rows.ipynb #4d435a75
 def build_row(record: Record, pair: str | None = None, tokenized: bool = False, aligner: Aligner | None = None) -> Row:
     """Parse, complete and check one labelled row."""
     check_lengths(record)
@@ -145,6 +145,8 @@ def build_row(record: Record, pair: str | None = None, tokenized: bool = False, 
     )
     for column, cause in _faults(row):
         raise record.fault(column, cause)
+    if row["tags"] and row["hter"] is not None and (row["source_tags"] or not aligner):
+        return row
     # The post-edit must be split as the translation was, or every comma would count as an edit.
     if post_edit := word_list(record.cells.get("post_edit", ""), language, spaced):
         _fill_from_post_edit(row, post_edit, aligner)

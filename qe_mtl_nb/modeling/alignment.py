@@ -22,14 +22,14 @@ def mutual_best(similarity: Tensor) -> Links:
     best_target, best_source = similarity.argmax(1).tolist(), similarity.argmax(0).tolist()
     return [(source, target) for source, target in enumerate(best_target) if best_source[target] == source]
 
-# %% ../../nbs/lessons/06_alignment.ipynb #4438dfba
+# %% ../../nbs/lessons/06_alignment.ipynb #50d3e994
 class EncoderAligner:
     """Links source words to target words by the similarity of an encoder's vectors."""
 
     def __init__(self, encoder: str = XLM_R) -> None:
         self.subwords, self.encoder = Subwords(load_tokenizer(encoder)), load_encoder(encoder)
         stack = self.encoder.get_submodule("encoder")
-        layers = list(stack.get_submodule("layer"))
+        layers = list(stack.get_submodule("layer").children())
         stack.layer = torch.nn.ModuleList(layers[: max(1, 2 * len(layers) // 3)])
 
     @torch.inference_mode()

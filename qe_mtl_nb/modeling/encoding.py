@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GAP', 'Subwords', 'Encoded', 'encode', 'windows']
 
-# %% ../../nbs/lessons/04_encoding.ipynb #deb5ca3e
+# %% ../../nbs/lessons/04_encoding.ipynb #2c620294
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,14 +14,19 @@ from functools import lru_cache
 import numpy as np
 from tokenizers import Tokenizer
 
-# %% ../../nbs/lessons/04_encoding.ipynb #8aa0eb64
+from ..errors import InputError
+
+# %% ../../nbs/lessons/04_encoding.ipynb #8b9ddd71
 class Subwords:
     """A tokenizer, used one word at a time, and the special tokens that frame a pair."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         tokenizer.encode_special_tokens = True
-        self.unknown: int = tokenizer.token_to_id("<unk>") or tokenizer.token_to_id("[UNK]")
+        unknown = [id for id in map(tokenizer.token_to_id, ("<unk>", "[UNK]")) if id is not None]
+        if not unknown:
+            raise InputError("The encoder's tokenizer has neither <unk> nor [UNK].")
+        self.unknown: int = unknown[0]
         added = tokenizer.get_added_tokens_decoder()
         self._special = {id for id, token in added.items() if token.special} - {self.unknown}
 

@@ -20,7 +20,7 @@ def _replace_linear_layers(encoder: nn.Module, replacement: Callable[[nn.Linear]
         if isinstance(layer, nn.Linear):
             encoder.set_submodule(name, replacement(layer))
 
-# %% ../../nbs/toolkit/27_products.ipynb #55ccd1af
+# %% ../../nbs/toolkit/27_products.ipynb #20ed0a3e
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return cast(Tensor, torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], ""))
 
@@ -49,7 +49,7 @@ class OneDNNLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if input.device.type != "cpu" or torch.is_autocast_enabled("cpu") or not torch.backends.mkldnn.enabled:
             return super().forward(input)
-        return cast(Tensor, _Product.apply(input, self.weight, self.bias))
+        return cast(Tensor, _Product.apply(input, self.weight, self.bias))  # type: ignore[no-untyped-call]
 
 
 def use_fastest_product(encoder: nn.Module) -> None:

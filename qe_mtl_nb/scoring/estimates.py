@@ -71,7 +71,7 @@ class Gap:
 def _is_finite(prediction: Prediction) -> bool:
     return math.isfinite(prediction.score or 0) and all(np.isfinite(p).all() for p in prediction.p_bad.values())
 
-# %% ../../nbs/toolkit/23_estimates.ipynb #42a291cc
+# %% ../../nbs/toolkit/23_estimates.ipynb #a1920da7
 @dataclass(frozen=True)
 class Estimate:
     """One translation's score, tags and flags. Gap `i` lies before word `i`."""
@@ -113,7 +113,11 @@ class Estimate:
     def to_dict(self) -> dict[str, Any]:
         """The row that `qe-mtl score` prints."""
         # `dataclasses.asdict` copies every value deeply, which costs as much as a small model does.
-        parts = {"words": self.words, "gaps": self.gaps, "source_words": self.source_words}
+        parts: dict[str, Sequence[Word | Gap]] = {
+            "words": self.words,
+            "gaps": self.gaps,
+            "source_words": self.source_words,
+        }
         plain = {
             name: [{key: getattr(one, key) for key in one.__slots__} for one in part] for name, part in parts.items()
         }

@@ -28,7 +28,7 @@ from .checks import cautions, refusals
 from .estimates import Estimate, Estimates, Segment
 from .inference import PRECISIONS, Predictor
 
-# %% ../../nbs/lessons/13_scoring.ipynb #579e0ceb
+# %% ../../nbs/lessons/13_scoring.ipynb #1bb70e26
 _CHUNK_ROWS = 512
 
 
@@ -63,8 +63,9 @@ class Estimator:
 
     def stream(self, rows: Iterable[tuple[str, str, str | None]], tokenized: bool = False) -> Iterator[Estimate]:
         """Score any number of (source, translation, pair) rows in constant memory."""
-        rows, own_pair = iter(rows), self.card.pairs[0] if len(self.card.pairs) == 1 else None
-        while chunk := [Segment(*texts, pair or own_pair, tokenized) for *texts, pair in islice(rows, _CHUNK_ROWS)]:
+        own_pair = self.card.pairs[0] if len(self.card.pairs) == 1 else None
+        segments = (Segment(source, translation, pair or own_pair, tokenized) for source, translation, pair in rows)
+        while chunk := list(islice(segments, _CHUNK_ROWS)):
             refused = [refusals(segment) for segment in chunk]
             accepted = [segment.row() for segment, flags in zip(chunk, refused, strict=True) if not flags]
             predictions = iter(self.predictor(accepted))

@@ -33,7 +33,7 @@ def _batches(rows: Sequence[Encoded], budget: int) -> Iterator[list[Encoded]]:
     if batch:
         yield batch
 
-# %% ../../nbs/toolkit/17_inference.ipynb #1a47829e
+# %% ../../nbs/toolkit/17_inference.ipynb #8e63a612
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 
@@ -64,11 +64,13 @@ class Predictor:
         return [one for batch, output in zip(batches, outputs, strict=True) for one in self._unpack(batch, output)]
 
     def _unpack(self, rows: Sequence[Encoded], output: Output) -> Iterator[Prediction]:
-        scores = [None] * len(rows) if output.scores is None else map(self.scale.from_model, output.scores.tolist())
+        scores: list[float | None] = [None] * len(rows)
+        if output.scores is not None:
+            scores = [self.scale.from_model(score) for score in output.scores.tolist()]
         levels = {}
         if output.logits is not None:
-            places = [[row.source_at for row in rows], [row.words_at for row in rows], [row.gaps_at for row in rows]]
-            ends = np.cumsum([len(at) for level in places for at in level])
+            sizes = np.array([(len(row.source_at), len(row.words_at), len(row.gaps_at)) for row in rows])
+            ends = sizes.T.cumsum()
             parts = np.split(output.logits.softmax(-1)[:, 1].cpu().double().numpy(), ends[:-1])
             levels = {level: parts[i * len(rows) : (i + 1) * len(rows)] for i, level in enumerate(TAG_COLUMNS)}
         for number, (row, score) in enumerate(zip(rows, scores, strict=True)):

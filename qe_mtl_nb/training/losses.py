@@ -52,7 +52,7 @@ def task_losses(output: Output, labels: Labels, counts: dict[str, int]) -> dict[
         sums["word"] = cross_entropy(output.logits, labels.tags, ignore_index=NO_TAG, reduction="sum")
     return {task: total / max(counts[task], 1) for task, total in sums.items()}
 
-# %% ../../nbs/lessons/07_losses.ipynb #6783800f
+# %% ../../nbs/lessons/07_losses.ipynb #841b996e
 def linear_weights(alpha: float, beta: float) -> NDArray[np.float64]:
     """The weights of the sentence loss and the word loss."""
-    return np.array([alpha, beta]) / (alpha + beta)
+    return np.array([alpha / (alpha + beta), beta / (alpha + beta)])
