@@ -18,7 +18,7 @@ demo: .venv/installed
 # Cells marked `#| download` are left to pytest, which can skip them with a reason.
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -31,7 +31,9 @@ lab: .venv/installed
 export: .venv/installed
 	$(BIN)/ruff format
 	$(BIN)/nbdev-clean
+	$(BIN)/nbdev-clean --fname benchmarks
 	$(BIN)/nbdev-export
+	$(BIN)/jupyter nbconvert --to markdown --stdout nbs/index.ipynb | sed 's#](#](nbs/#g' > README.md
 
 # Rerun every notebook, and keep its outputs.
 outputs: export
@@ -40,7 +42,7 @@ outputs: export
 
 bench: .venv/installed .venv-peer/installed
 	mkdir -p runs/bench
-	$(BIN)/papermill benchmarks/benchmark.ipynb runs/bench/benchmark.ipynb --log-output
+	$(BIN)/papermill benchmarks/benchmark.ipynb runs/bench/benchmark.ipynb --log-output $(BENCH_OPTIONS)
 
 .venv/installed: constraints.txt settings.ini setup.py pyproject.toml
 	$(PYTHON) -m venv .venv

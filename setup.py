@@ -14,7 +14,16 @@ setup(
     install_requires=package["requirements"].split(),
     extras_require={name: needs.split() for name, needs in settings["extras"].items()},
     entry_points={"console_scripts": package["console_scripts"].split()},
-    packages=[*find_packages(include=["qe_mtl_nb*"]), "qe_mtl_nb.assets"],
-    package_dir={"qe_mtl_nb.assets": "data"},
-    package_data={"qe_mtl_nb.assets": ["checksums.txt", "sample/*"]},
+    packages=[*find_packages(include=["qe_mtl_nb*"]), "qe_mtl_nb.assets", "qe_mtl_nb.notebooks"],
+    package_dir={"qe_mtl_nb.assets": "data", "qe_mtl_nb.notebooks": "nbs/replicate"},
+    package_data={
+        "qe_mtl_nb.assets": [
+            "checksums.txt",
+            "sample/*",
+            "published/*",
+            "results/*/metrics.csv",
+            "results/*/records/*",
+        ],
+        "qe_mtl_nb.notebooks": ["*.ipynb"],
+    },
 )

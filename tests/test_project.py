@@ -11,7 +11,7 @@ from helpers import ROOT
 
 BIN = Path(sys.executable).parent
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
-LAYERS = ["errors", "data", "evaluation", "modeling", "scoring", "training", "cli"]
+LAYERS = ["errors", "data", "evaluation", "modeling", "scoring", "training", "replication", "cli"]
 
 
 def modules(root):
@@ -23,6 +23,12 @@ def test_the_library_is_what_the_notebooks_export(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     subprocess.run([BIN / "nbdev-export"], cwd=tmp_path, check=True)
     assert modules(tmp_path) == modules(ROOT), "Run `make export`, and remove any module that no notebook exports."
+
+
+def test_the_readme_is_the_index_notebook():
+    cells = json.loads((ROOT / "nbs/index.ipynb").read_text("utf-8"))["cells"]
+    text = "\n\n".join("".join(cell["source"]) for cell in cells).replace("](", "](nbs/")
+    assert (ROOT / "README.md").read_text("utf-8").strip() == text, "Run `make export`."
 
 
 def test_each_package_imports_only_those_above_it():
@@ -60,4 +66,4 @@ def test_lessons_on_real_data(notebook, corpora, hub):
 def test_links_between_notebooks_lead_somewhere():
     for page in [*NOTEBOOKS, ROOT / "README.md"]:
         for target in re.findall(r"\]\(([\w./-]+)\)", page.read_text("utf-8")):
-            assert (page.parent / target).exists() or (ROOT / target).exists(), f"{page.name}: {target}"
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from helpers import ROOT, SOURCE, TRANSLATION, numbers
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -123,6 +124,17 @@ def test_a_truncated_or_missing_file_is_named(model_folder, tmp_path, name):
     (tmp_path / name).unlink()
     with pytest.raises(qe.InputError, match=f"{name} is missing|has no {name}"):
         qe.load(tmp_path)
+
+
+@pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs an x86 CPU")
+def test_int8_stays_near_float32_in_any_company(model, model_folder, tmp_path):
+    rounded = qe.load(model_folder, precision="int8")
+    exact, alone = (numbers(one.predict([SOURCE], [TRANSLATION])[0]) for one in (model, rounded))
+    assert not np.array_equal(alone, exact) and np.allclose(alone, exact, atol=0.05, rtol=0.05)
+    beside = rounded.predict([SOURCE * 50, SOURCE], [TRANSLATION * 50, TRANSLATION])[1]
+    assert np.allclose(numbers(beside), alone, atol=1e-3)
+    with pytest.raises(qe.InputError, match="cannot be saved"):
+        rounded.save(tmp_path)
 
 
 def test_a_newer_format_is_named(tmp_path):

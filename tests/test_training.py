@@ -1,10 +1,12 @@
+import json
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, SOURCE, TRANSLATION, train, weights
+from helpers import METHODS, ROOT, SOURCE, TRANSLATION, train, weights
 from torch.overrides import TorchFunctionMode
 
 import qe_mtl_nb as qe
@@ -213,6 +215,14 @@ def test_a_kill_during_any_save_resumes_to_the_same_model(small, tmp_path, monke
     resumed, unbroken = qe.load(tmp_path), train(small, **fields)
     assert torch.equal(weights(resumed), weights(unbroken))
     assert resumed.history.table().equals(unbroken.history.table())
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    """Never regenerate this fixture: it stands for the checkpoints that users have stored."""
+    shutil.copytree(ROOT / "tests/fixtures/checkpoint-format-1", tmp_path, dirs_exist_ok=True)
+    stored = json.loads((tmp_path / "run.json").read_text())
+    model = qe.train(stored["corpus"], qe.Recipe(**stored["recipe"]), tmp_path, device="cpu", progress=False)
+    assert list(model.history.table()["loss: word"]) == pytest.approx(stored["word_losses"], abs=1e-3)
 
 
 def test_a_folder_is_never_taken_over_by_another_run(small, tmp_path, monkeypatch):

@@ -1,0 +1,47 @@
+"""Clocks that our jobs and the peer's share. Each job runs in a process of its own, so that its memory is its own."""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+BATCH_SIZE = 16
+
+
+def now() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = now()
+    work()
+    return now() - start
+
+
+def training_rate(train: Callable[[], object]) -> float:
+    """Rows a second from the end of the first optimiser step to the end of the last: no loading, no saving."""
+    ends: list[float] = []
+    with register_optimizer_step_post_hook(lambda *_: ends.append(now())):
+        train()
+    return BATCH_SIZE * (len(ends) - 1) / (ends[-1] - ends[0])
+
+
+def scoring_rate(predict: Callable[[list[Any]], object], rows: list[Any]) -> float:
+    """Rows a second, after a batch of other rows to warm up."""
+    predict(rows[:BATCH_SIZE])
+    return len(rows[BATCH_SIZE:]) / seconds(lambda: predict(rows[BATCH_SIZE:]))
+
+
+def run_job(*jobs: Callable[..., dict[str, float]]) -> None:
+    """Run the job that the command line names, with its JSON arguments, and print its figures."""
+    figures = {job.__name__: job for job in jobs}[sys.argv[1]](**json.loads(sys.argv[2]))
+    unit = 1 if sys.platform == "darwin" else 1024
+    figures["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    print(f"\n{json.dumps(figures)}")

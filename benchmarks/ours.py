@@ -1,0 +1,94 @@
+"""The benchmark's jobs for this library."""
+
+import json
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from measuring import run_job, scoring_rate, seconds, training_rate
+
+import qe_mtl_nb as qe
+from qe_mtl_nb import cli
+from qe_mtl_nb.modeling.devices import choose_device
+from qe_mtl_nb.modeling.products import onednn_linear
+from qe_mtl_nb.training.data import TrainingData
+from qe_mtl_nb.training.run import Run
+
+PAIR = "ro-en"
+
+
+def products() -> dict[str, float]:
+    """GFLOP/s in float32, for the shape of XLM-R base's widest layer."""
+    device = choose_device()
+    inputs, weight = torch.randn(1024, 768, device=device), torch.randn(3072, 768, device=device)
+    ways: dict[str, Any] = {"default": torch.nn.functional.linear}
+    if device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        ways["onednn"] = onednn_linear
+    work = 2 * len(inputs) * weight.numel() / 1e9
+    return {name: work / median(seconds(partial(way, inputs, weight)) for _ in range(99)) for name, way in ways.items()}
+
+
+def train(steps: int, onednn: bool = True) -> dict[str, float]:
+    """A whole short run, so that the peak includes a checkpoint, the best weights and the saved model."""
+    corpus, recipe = qe.load_corpus(PAIR), qe.Recipe.preset("paper", method="ls", max_steps=steps + 1)
+    splits = {"train": corpus["train"], "dev": corpus["dev"].select(range(64))}
+    with TemporaryDirectory() as output, torch.backends.mkldnn.flags(enabled=onednn):
+        return {"rows_per_second": training_rate(lambda: qe.train(splits, recipe, output, progress=False))}
+
+
+def _run(**fields: Any) -> Run:
+    recipe = qe.Recipe.preset("paper", **fields)
+    return Run(recipe, TrainingData(qe.load_corpus(PAIR), recipe), choose_device())
+
+
+def _step(run: Run, number: int) -> None:
+    run.step(*run.batch(number), number, run.recipe.learning_rate)
+
+
+def methods(steps: int, every: int) -> dict[str, float]:
+    """Seconds a step. The methods take turns on each batch, so that a drift in the machine's speed hits all alike."""
+    runs = {"ls": _run(method="ls"), "nash": _run(method="nash"), "nash_every": _run(method="nash", nash_every=every)}
+    taken = [{name: seconds(partial(_step, run, number)) for name, run in runs.items()} for number in range(steps + 1)]
+    return {name: sum(step[name] for step in taken[1:]) / steps for name in runs}
+
+
+def profile() -> dict[str, float]:
+    """The shares of an LS step's CPU time that its costliest operations take."""
+    run = _run(method="ls")
+    _step(run, 0)
+    with torch.profiler.profile() as profiler:
+        _step(run, 1)
+        _step(run, 2)
+    times = Counter({event.key: event.self_cpu_time_total for event in profiler.key_averages()})
+    return {name: time / times.total() for name, time in times.most_common(6)}
+
+
+def fit(output: str, preset: str, **fields: Any) -> dict[str, float]:
+    return qe.train(qe.load_corpus(PAIR), qe.Recipe.preset(preset, **fields), output).card.dev_metrics
+
+
+def score(model: str, precision: str, rows: str, onednn: bool = True) -> dict[str, float]:
+    """From raw text to estimates, for both levels."""
+    estimator = qe.load(model, precision=precision)
+
+    def predict(batch: list[dict[str, str]]) -> object:
+        return estimator.predict([row["source"] for row in batch], [row["translation"] for row in batch], PAIR)
+
+    with torch.backends.mkldnn.flags(enabled=onednn):
+        return {"rows_per_second": scoring_rate(predict, json.loads(Path(rows).read_text()))}
+
+
+def accuracy(model: str, precision: str) -> dict[str, float]:
+    return dict(qe.evaluate(qe.load(model, precision=precision), qe.load_corpus(PAIR)["dev"]))
+
+
+def command(arguments: list[str]) -> dict[str, float]:
+    return {"seconds": seconds(lambda: cli.app(arguments, standalone_mode=False))}
+
+
+if __name__ == "__main__":
+    run_job(products, train, methods, profile, fit, score, accuracy, command)

@@ -1,0 +1,1 @@
+"""Makes the notebooks in this folder a part of the installed package."""

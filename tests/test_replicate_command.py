@@ -1,0 +1,73 @@
+"""`qe-mtl replicate` and its notebooks, through papermill, in the smoke profile."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from qe_mtl_nb.replication import replicate
+from qe_mtl_nb.replication.jobs import NOTEBOOKS, Job, run_locally
+from qe_mtl_nb.replication.results import Results
+
+SMOKE = ["replicate", "--profile", "smoke", "--pair", "en-mr-small", "--setting", "single-pair", "-o", "out"]
+
+
+def test_the_grid_goes_on_after_a_failure_and_then_runs_only_what_is_left(run, corpora, monkeypatch):
+    methods = ["--method", "stl-word", "--method", "nash"]
+    obstacle = Path("out/models/single-pair_en-mr-small_stl-word_0/checkpoint.safetensors")
+    obstacle.parent.mkdir(parents=True)
+    obstacle.write_text("damaged")
+    first = run(*SMOKE, *methods, "--device", "cpu", "--device", "cpu")
+    assert first.failed and "1 failed" in first.err and "checkpoint.safetensors is damaged" in first.err, first.out
+    assert {path.stem for path in Path("out/reports").iterdir()} == {"single-pair_en-mr-small", "tables", "qualitative"}
+    table = pd.read_csv("out/tables/table-1.csv").dropna(subset="value")
+    assert set(table["system"]) == {"nash"} and set(table["pair"]) == {"en-mr-small"}
+
+    obstacle.unlink()
+    monkeypatch.setattr(replicate, "_report_jobs", lambda *_: [])
+    second = run(*SMOKE, *methods, "--cluster", "local", "--submit", "timeout_min=5")
+    assert not second.failed and "1 of 2 trainings to do" in second.out, second.err
+    assert set(pd.read_csv("out/metrics.csv")["method"]) == {"stl-word", "nash"}
+    assert "another recipe" in run(*SMOKE, "--set", "dropout=0.3").err
+
+
+def test_the_plan(run):
+    printed = run("replicate", "--dry-run").out
+    assert "60 of 60 trainings" in printed and printed.count("multi-pair") == 4 and not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--pair en-mr", "Did you mean 'en-mr-small'"),
+        ("--setting zeroshot", "Did you mean 'zero-shot'"),
+        ("--seed one", "seed cannot be 'one'"),
+        ("--set method=ls", "other than method"),
+        ("--device gpu", "not available"),
+        ("--cluster pbs", "Unknown cluster"),
+        ("--submit mem_gb=8", "--cluster"),
+    ],
+)
+def test_faults(run, arguments, message):
+    assert message in run("replicate", "--dry-run", *arguments.split()).err
+
+
+def test_a_misspelt_parameter_fails_the_notebook(tmp_path):
+    job = Job("experiment", tmp_path / "out.ipynb", {"seed": 1, "profile": "smoke", "output": str(tmp_path)})
+    ((_, fault),) = run_locally([job], [None])
+    assert "Did you mean 'seeds'" in fault
+
+
+@pytest.mark.parametrize("name", ["experiment", "tables", "qualitative"])
+def test_shipped_notebooks_take_parameters_and_quote_no_corpus(name):
+    cells = json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())["cells"]
+    assert sum(cell["metadata"].get("tags") == ["parameters"] for cell in cells) == 1
+    assert not any(cell.get("outputs") for cell in cells)
+
+
+@pytest.mark.parametrize("profile", ["cpu", "paper"])
+def test_the_projects_own_records_open_and_match_their_digest(profile):
+    results = Results.shipped(profile)
+    assert results.design.profile == profile
+    pd.testing.assert_frame_equal(pd.read_csv(results.folder / "metrics.csv"), results.metrics(), atol=1e-6)

@@ -1,0 +1,153 @@
+"""The grid's logic, on seven pairs cut from the sample."""
+
+import gzip
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from datasets import Dataset
+
+import qe_mtl_nb as qe
+from qe_mtl_nb.replication import comparisons, experiment, grid
+from qe_mtl_nb.replication.claims import claims
+from qe_mtl_nb.replication.examples import example_html
+from qe_mtl_nb.replication.grid import METHODS, Design, Training
+from qe_mtl_nb.replication.results import Results
+from qe_mtl_nb.replication.tables import paper_tables, readable, write_tables
+
+pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
+DESIGN = Design.of("smoke", {"epochs": 30, "max_steps": 40, "learning_rate": 5e-3})
+
+
+def forget_corpora():
+    for cached in (grid.corpus_of, comparisons.gold_of, comparisons._hash_of):
+        cached.cache_clear()
+
+
+@pytest.fixture(scope="module")
+def pairs(sample):
+    """A pair's test rows include its training rows, so that there is something to measure."""
+    corpora = {}
+    for number, pair in enumerate(DESIGN.pairs):
+        lacking = dict.fromkeys(["gap_tags", "source_tags"]) if pair == "en-mr-small" else {}
+        rows = [row | lacking | {"pair": pair} for row in sample["train"].to_list()[number::7]]
+        rows[0] |= {"source": "<script>", "words": ["<i>", *rows[0]["words"][1:]]}
+        splits = {"train": rows[:12], "dev": rows[6:16], "test": rows}
+        corpora[pair] = {name: Dataset.from_list(split) for name, split in splits.items()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(grid, "load_corpus", corpora.__getitem__)
+        patch.setattr(experiment, "describe_hardware", lambda _: "a test")
+        forget_corpora()
+        yield corpora
+    forget_corpora()
+
+
+@pytest.fixture(scope="module")
+def results(pairs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    plan = DESIGN.plan("ro-en", "single-pair", METHODS, 0) + DESIGN.plan("ro-en", "single-pair", "nash", 1)
+    for training in plan + DESIGN.plan(DESIGN.pairs, "multi-pair", "ls", 0):
+        experiment.run_training(DESIGN, training, folder, "cpu", keep_model=training.method == "nash")
+    return Results(folder)
+
+
+@pytest.fixture(scope="module")
+def tables(results):
+    return paper_tables(results)
+
+
+def cell(table, *key):
+    return table.set_index(["pair", "system", "metric"]).loc[key]
+
+
+def test_a_zero_shot_run_reads_only_its_pairs_test_split(pairs, tmp_path, monkeypatch):
+    for split in ("train", "dev"):
+        monkeypatch.delitem(pairs["si-en"], split)
+    training = Training("zero-shot", "si-en", "ls", 0)
+    experiment.run_training(DESIGN, training, tmp_path, "cpu", keep_model=True)
+    card, result = qe.load(tmp_path / "models" / training.name).card, Results(tmp_path).records[training].pairs["si-en"]
+    assert set(card.pairs) == set(DESIGN.pairs) - {"si-en"}
+    assert result.thresholds == card.thresholds and list(result.metrics) == ["test"]
+
+
+@pytest.mark.parametrize("profile", ["smoke", "cpu", "paper"])
+def test_all_methods_get_one_budget(profile):
+    design = Design.of(profile)
+    for training in design.plan(design.pairs, grid.SETTINGS, METHODS, 0):
+        recipes = [design.recipe_of(one) for one in (training, training._replace(method="ls"))]
+        assert recipes[0].model_dump(exclude={"method"}) == recipes[1].model_dump(exclude={"method"})
+
+
+def test_stored_predictions_give_the_models_own_metrics(pairs, results, tables):
+    models = [qe.load(results.folder / "models" / f"single-pair_ro-en_nash_{seed}", device="cpu") for seed in (0, 1)]
+    checks = [("table-1", "pearson"), ("table-1", "pooled_f1_mult"), ("table-4", "consistency_spearman")]
+    for table, metric in [*checks, ("words-single-pair", "tuned_words_mcc")]:
+        reports = [qe.evaluate(model, pairs["ro-en"]["test"], tuned="tuned" in metric) for model in models]
+        values = [report[metric.removeprefix("tuned_")] for report in reports]
+        found = cell(tables[table], "ro-en", "nash", metric)
+        assert (found["value"], found["spread"]) == pytest.approx((np.mean(values), np.std(values, ddof=1)), abs=1e-5)
+        assert found["value_low"] < found["value"] < found["value_high"]
+
+
+def test_gains_are_over_the_single_task_model_of_the_same_seed(pairs, results, tables):
+    digest = pd.read_csv(results.folder / "metrics.csv").query("split == 'test' and setting == 'single-pair'")
+    value = digest.set_index(["method", "seed", "metric"])["value"]
+    for metric, baseline in {"pearson": "stl-sentence", "pooled_f1_mult": "stl-word"}.items():
+        expected = value["nash", 0, metric] - value[baseline, 0, metric]
+        assert cell(tables["table-1"], "ro-en", "nash", metric)["gain"] == pytest.approx(expected, abs=1e-5)
+    scores = [results.records["single-pair", "ro-en", m, 0].pairs["ro-en"].scores for m in ("ls", "stl-sentence")]
+    p = qe.williams_test(pairs["ro-en"]["test"][:]["da"], *scores)
+    assert cell(tables["table-1"], "ro-en", "ls", "pearson")["p"] == pytest.approx(p)
+    stl, joint = (cell(tables["table-4"], "ro-en", system, "consistency_pearson") for system in ("stl", "ls"))
+    assert joint["gain"] == pytest.approx(stl["value"] - joint["value"])
+
+
+def test_what_was_not_run_shows_as_missing(results, tables, tmp_path):
+    shown = readable(tables["table-2"])["Pearson"]
+    assert list(shown.loc["si-en", "nash"]) == ["missing", "", "0.6957 (+3.0)"]
+    assert "[" in shown.loc["en-mr-small", "ls"]["ours"] and shown.loc["en-mr-small", "ls"]["gain"] == ""
+    assert set(claims(results)["verdict"]) == {"runs missing"}
+    write_tables(tables, results.signature, tmp_path)
+    assert {f"table-{number}.tex" for number in "12346789"} <= {path.name for path in tmp_path.iterdir()}
+    assert "0.8985* (+0.3)" in (tmp_path / "table-1.tex").read_text()
+
+
+def test_a_finished_run_is_not_repeated_and_recipes_do_not_mix(results, tmp_path, monkeypatch):
+    monkeypatch.setattr(experiment, "train", None)
+    training, other = Training("single-pair", "ro-en", "ls", 0), Design.of("smoke", {"learning_rate": 1})
+    experiment.run_training(DESIGN, training, results.folder)
+    with pytest.raises(qe.InputError, match=r"learning_rate was 0\.005, not 1"):
+        experiment.run_training(other, training._replace(seed=7), results.folder)
+
+    Results(tmp_path).add(results.records[training].model_copy(update={"design": other}))
+    shutil.copy(results.path_of(training._replace(method="nash")), tmp_path / "records")
+    with pytest.raises(qe.InputError, match="not of the others' design"):
+        Results(tmp_path).metrics()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda content: content[:-30], "damaged"),
+        (lambda content: gzip.compress(b'{"format_version": 99}'), "format 99, newer"),
+        (
+            lambda content: gzip.compress(gzip.decompress(content).replace(b'_hash":"', b'_hash":"0')),
+            "other ro-en rows",
+        ),
+    ],
+)
+def test_a_faulty_record_is_named(results, tmp_path, change, message):
+    training = Training("single-pair", "ro-en", "ls", 0)
+    (tmp_path / "records").mkdir()
+    Results(tmp_path).path_of(training).write_bytes(change(results.path_of(training).read_bytes()))
+    with pytest.raises(qe.InputError, match=f"{training.name}.*{message}"):
+        paper_tables(Results(tmp_path))
+
+
+def test_records_hold_no_text_and_examples_escape_it(pairs, results):
+    stored = json.dumps(results.records["multi-pair", "all", "ls", 0].model_dump(), ensure_ascii=False)
+    assert not any(row["translation"] in stored for row in pairs["ro-en"]["test"])
+    page = example_html(results, "single-pair", "ro-en", 0, ["stl", "nash"], 0)
+    assert "&lt;script&gt;" in page and "&lt;i&gt;" in page and "<i>" not in page and "missing" not in page
