@@ -36,6 +36,12 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, text):
     assert [[record.cells[column] for column in HEADER] for record in read_table(tmp_path / name)] == ROWS
 
 
+@pytest.mark.parametrize(("lines", "expected"), [(["src,mt", "a, b"], " b"), (["src, mt", 'a, "b, c"'], "b, c")])
+def test_a_leading_space_is_text_unless_the_header_has_one(tmp_path, lines, expected):
+    (record,) = read_table(write_lines(tmp_path / "a.csv", lines))
+    assert record.cells["translation"] == expected
+
+
 def test_only_line_ends_end_a_line(tmp_path):
     (tmp_path / "a").write_bytes("\ufeffa\u2028b\x0c\x85c\r\n\r\nd".encode())
     assert list(read_lines(tmp_path / "a")) == ["a\u2028b\x0c\x85c", "", "d"]

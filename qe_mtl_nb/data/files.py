@@ -28,7 +28,7 @@ class Record:
         file = self.files.get(column) or self.files["translation"]
         return InputError(f"{file}, row {self.number}: {cause}")
 
-# %% ../../nbs/toolkit/02_files.ipynb #52e5c5fa
+# %% ../../nbs/toolkit/02_files.ipynb #db94aa76
 # Bytes that are not UTF-8 are read as surrogates, which no valid text holds.
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -41,7 +41,7 @@ def read_lines(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         for number, line in enumerate(file, 1):
             if "\0" in line or SURROGATE.search(line):
-                raise InputError(f"{path}, row {number}: not UTF-8 text. Save the file as UTF-8.")
+                raise InputError(f"{path}, row {number}: not UTF-8 text, or has a NUL byte. Save it as plain UTF-8.")
             yield line.removesuffix("\n")
 
 # %% ../../nbs/toolkit/02_files.ipynb #aa24bf94

@@ -65,7 +65,7 @@ def _find_header(path: Path) -> tuple[int, str, list[str]]:
     expected = " and ".join(f"a {column} column ({', '.join(COLUMNS[column])})" for column in TEXT_COLUMNS)
     raise InputError(f"{path}: none of the first {_HEADER_ROWS} rows is a header with {expected}.")
 
-# %% ../../nbs/toolkit/03_tables.ipynb #798013dc
+# %% ../../nbs/toolkit/03_tables.ipynb #04055af8
 def _split_tabs(path: Path, header: int) -> Iterator[tuple[int, list[str]]]:
     lines = islice(read_lines(path), header - 1, None)
     quotes_text = '"' in next(lines)
@@ -77,9 +77,10 @@ def _split_tabs(path: Path, header: int) -> Iterator[tuple[int, list[str]]]:
         yield number, cells
 
 
-def _split_csv(path: Path, header: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _split_csv(path: Path, header: int, delimiter: str, names: list[str]) -> Iterator[tuple[int, list[str]]]:
     lines = (f"{line}\n" for line in islice(read_lines(path), header, None))
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    # A space after the delimiter is part of the text, unless the header is written that way too.
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=names[-1].startswith(" "))
     number = header + 1
     try:
         for cells in reader:
@@ -88,12 +89,13 @@ def _split_csv(path: Path, header: int, delimiter: str) -> Iterator[tuple[int, l
     except csv.Error as error:
         raise InputError(f"{path}, row {number}: a quotation mark is stray, or a cell too long ({error}).") from None
 
-# %% ../../nbs/toolkit/03_tables.ipynb #5b270be7
+# %% ../../nbs/toolkit/03_tables.ipynb #af1cf040
 def _read_delimited(path: Path, wanted: Collection[str]) -> Iterator[Record]:
     header, delimiter, names = _find_header(path)
     columns = _find_columns(names, wanted, f"{path}, row {header}")
     files = dict.fromkeys(columns, path)
-    for number, cells in _split_tabs(path, header) if delimiter == "\t" else _split_csv(path, header, delimiter):
+    rows = _split_tabs(path, header) if delimiter == "\t" else _split_csv(path, header, delimiter, names)
+    for number, cells in rows:
         if not "".join(cells).strip():
             continue
         if len(cells) != len(names):
