@@ -32,9 +32,9 @@ def products() -> dict[str, float]:
     return {name: work / median(seconds(partial(way, inputs, weight)) for _ in range(99)) for name, way in ways.items()}
 
 
-def train(steps: int, onednn: bool = True) -> dict[str, float]:
-    """A whole short run, so that the peak includes a checkpoint, the best weights and the saved model."""
-    corpus, recipe = qe.load_corpus(PAIR), qe.Recipe.preset("paper", method="ls", max_steps=steps + 1)
+def train(steps: int, onednn: bool = True, **fields: Any) -> dict[str, float]:
+    """A whole short run, with its checkpoints and its saved model."""
+    corpus, recipe = qe.load_corpus(PAIR), qe.Recipe.preset("paper", method="ls", max_steps=steps + 1, **fields)
     splits = {"train": corpus["train"], "dev": corpus["dev"].select(range(64))}
     with TemporaryDirectory() as output, torch.backends.mkldnn.flags(enabled=onednn):
         return {"rows_per_second": training_rate(lambda: qe.train(splits, recipe, output, progress=False))}

@@ -69,7 +69,7 @@ def test_a_zero_shot_run_reads_only_its_pairs_test_split(pairs, tmp_path, monkey
     experiment.run_training(DESIGN, training, tmp_path, "cpu", keep_model=True)
     card, result = qe.load(tmp_path / "models" / training.name).card, Results(tmp_path).records[training].pairs["si-en"]
     assert set(card.pairs) == set(DESIGN.pairs) - {"si-en"}
-    assert result.thresholds == card.thresholds and list(result.metrics) == ["test"]
+    assert card.thresholds.items() <= result.thresholds.items() and list(result.metrics) == ["test"]
 
 
 @pytest.mark.parametrize("profile", ["smoke", "cpu", "paper"])
@@ -102,6 +102,14 @@ def test_gains_are_over_the_single_task_model_of_the_same_seed(pairs, results, t
     assert cell(tables["table-1"], "ro-en", "ls", "pearson")["p"] == pytest.approx(p)
     stl, joint = (cell(tables["table-4"], "ro-en", system, "consistency_pearson") for system in ("stl", "ls"))
     assert joint["gain"] == pytest.approx(stl["value"] - joint["value"])
+
+
+def test_tuning_never_loses_on_dev_and_the_tables_use_the_same_thresholds(results, tables):
+    for record in results.records.values():
+        for dev in (result.metrics["dev"] for result in record.pairs.values()):
+            assert all(dev.get(f"tuned_{name}", 0) >= dev.get(name, 0) for name in ("pooled_f1_mult", "words_mcc"))
+    stored = results.records["single-pair", "ro-en", "ls", 0].pairs["ro-en"].metrics["test"]["tuned_pooled_f1_mult"]
+    assert cell(tables["words-single-pair"], "ro-en", "ls", "tuned_pooled_f1_mult")["value"] == pytest.approx(stored)
 
 
 def test_what_was_not_run_shows_as_missing(results, tables, tmp_path):

@@ -81,14 +81,14 @@ def word_metrics(gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str
     """`mcc`, `f1_bad`, `f1_ok` and `f1_mult`, over all tags of all sentences."""
     return metrics_of_counts(count_tags(gold, predicted).sum(0))
 
-# %% ../../nbs/lessons/11_evaluation.ipynb #1b4b971f
+# %% ../../nbs/lessons/11_evaluation.ipynb #18317b26
 THRESHOLDS = np.arange(1, 200) / 200
 
 
-def best_threshold(gold_bad: ArrayLike, p_bad: Floats) -> float:
-    """The threshold with the highest MCC; among equals, the nearest to 0.5."""
+def best_threshold(gold_bad: ArrayLike, p_bad: Floats, metric: str = "mcc") -> float:
+    """The threshold with the highest `metric`; among equals, the nearest to 0.5."""
     nearest_first = sorted(THRESHOLDS, key=lambda threshold: abs(threshold - 0.5))
-    return float(max(nearest_first, key=lambda t: metrics_of_counts(count_outcomes(gold_bad, p_bad > t))["mcc"]))
+    return float(max(nearest_first, key=lambda t: metrics_of_counts(count_outcomes(gold_bad, p_bad > t))[metric]))
 
 # %% ../../nbs/lessons/11_evaluation.ipynb #f6ce0280
 def consistency(scores: ArrayLike, bad_shares: ArrayLike) -> dict[str, float]:

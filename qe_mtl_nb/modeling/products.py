@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['onednn_linear', 'OneDNNLinear', 'use_fastest_product', 'Int8Linear', 'use_int8']
 
-# %% ../../nbs/toolkit/27_products.ipynb #deb3ee7b
+# %% ../../nbs/toolkit/27_products.ipynb #a1f1949e
+import os
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -13,6 +14,10 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
+
+# %% ../../nbs/toolkit/27_products.ipynb #5dbd0dad
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 # %% ../../nbs/toolkit/27_products.ipynb #d11539aa
 def _replace_linear_layers(encoder: nn.Module, replacement: Callable[[nn.Linear], nn.Module]) -> None:

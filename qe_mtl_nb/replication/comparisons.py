@@ -47,7 +47,7 @@ def outputs_of(results: Results, setting: str, pair: str, system: str) -> Output
             found[training.seed] = found.get(training.seed, result).model_copy(update=filled)
     return found
 
-# %% ../../nbs/toolkit/35_comparisons.ipynb #dd0465cf
+# %% ../../nbs/toolkit/35_comparisons.ipynb #ddad148a
 def _is_word_metric(metric: str) -> bool:
     return metric.endswith(("f1_mult", "mcc"))
 
@@ -66,7 +66,8 @@ def able(outputs: Outputs, metric: str) -> Outputs:
 
 def _tag_lists(pair: str, output: PairResult, metric: str) -> tuple[list[list[str]], list[list[str]]]:
     """Gold and predicted tags."""
-    gold, stored = gold_of(pair), output.tuned_tags if metric.startswith("tuned_") else output.tags
+    way = {"tuned_pooled_f1_mult": "tuned_pooled", "tuned_words_mcc": "tuned"}.get(metric, "argmax")
+    gold, stored = gold_of(pair), output.tags[way]
     levels = ["words", "gaps"] if "pooled" in metric and gold[0]["gap_tags"] else ["words"]
     return (
         [[tag for level in levels for tag in row[TAG_COLUMNS[level]] or []] for row in gold],
@@ -79,7 +80,7 @@ def _gold_scores(pair: str) -> NDArray[np.float64]:
 
 
 def bad_shares(output: PairResult) -> NDArray[np.float64]:
-    return np.array([tags.count("1") / len(tags) for tags in output.tags["words"]])
+    return np.array([tags.count("1") / len(tags) for tags in output.tags["argmax"]["words"]])
 
 
 def _measure(pair: str, output: PairResult, metric: str) -> Callable[[NDArray[np.int64]], float]:

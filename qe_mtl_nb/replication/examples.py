@@ -17,7 +17,7 @@ from ..data.tagging import BAD
 from .comparisons import bad_shares, gold_of, outputs_of
 from .results import PairResult, Results
 
-# %% ../../nbs/toolkit/38_examples.ipynb #8f0e782f
+# %% ../../nbs/toolkit/38_examples.ipynb #c7be54b8
 _EXAMPLE = Template(
     """<table class="tex2jax_ignore mathjax_ignore" style="width: 100%">
 <tr><th colspan="2" style="width: 12em">{{ pair }}, test row {{ number }}</th>
@@ -45,7 +45,7 @@ def example_html(results: Results, setting: str, pair: str, number: int, systems
     lines = [("gold", row["da"], slots(_bits(row["gap_tags"]), _bits(row["tags"])))]
     for system in systems:
         output = outputs_of(results, setting, pair, system).get(seed)
-        tags = {level: rows[number] for level, rows in output.tags.items()} if output else {}
+        tags = {level: rows[number] for level, rows in output.tags.get("argmax", {}).items()} if output else {}
         score = output.scores[number] if output and output.scores else None
         lines.append((system, score, slots(tags.get("gaps", ""), tags.get("words", ""))))
     return str(_EXAMPLE.render(pair=pair, number=number, source=row["source"], lines=lines))

@@ -5,16 +5,19 @@
 # %% auto #0
 __all__ = ['run_training']
 
-# %% ../../nbs/toolkit/32_experiment.ipynb #c8450888
+# %% ../../nbs/toolkit/32_experiment.ipynb #4a188676
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 
+import numpy as np
 from filelock import FileLock
 
 from .. import __version__
-from ..data.rows import Row, checked_rows, fingerprint
+from ..data.rows import TAG_COLUMNS, Row, checked_rows, fingerprint
+from ..data.tagging import BAD
+from ..evaluation.metrics import WORD_METRICS, best_threshold
 from ..evaluation.report import Prediction, Tally, tune_thresholds
 from .grid import Design, Training, corpus_of
 from .hardware import describe_hardware
@@ -22,7 +25,7 @@ from .results import PairResult, Results, RunRecord
 from ..scoring.estimator import Estimator
 from ..training.loop import train
 
-# %% ../../nbs/toolkit/32_experiment.ipynb #786be30d
+# %% ../../nbs/toolkit/32_experiment.ipynb #cc52f6b7
 def _pooled(design: Design, training: Training) -> dict[str, list[Row]]:
     corpora = [corpus_of(pair) for pair in design.trained_on(training)]
     dev_rows = design.pooled_dev_rows if len(corpora) > 1 else None
@@ -31,14 +34,38 @@ def _pooled(design: Design, training: Training) -> dict[str, list[Row]]:
         "dev": [row for corpus in corpora for row in corpus["dev"].to_list()[:dev_rows]],
     }
 
+# %% ../../nbs/toolkit/32_experiment.ipynb #64079503
+def _tune(rows: Sequence[Row], predictions: Sequence[Prediction], levels: Collection[str]) -> dict[str, float]:
+    thresholds = tune_thresholds(rows, predictions, levels)
+    tagged = [
+        (np.array(tags) == BAD, one.p_bad[level])
+        for row, one in zip(rows, predictions, strict=True)
+        for level in ("words", "gaps")
+        if level in levels and (tags := row[TAG_COLUMNS[level]])
+    ]
+    if tagged:
+        gold_bad, p_bad = map(np.concatenate, zip(*tagged, strict=True))
+        thresholds["pooled"] = best_threshold(gold_bad, p_bad, "f1_mult")
+    return thresholds
 
+
+def _ways_to_tag(thresholds: Mapping[str, float]) -> dict[str, dict[str, float]]:
+    levels = [level for level in thresholds if level != "pooled"]
+    return {
+        "argmax": dict.fromkeys(levels, 0.5),
+        "tuned": {level: thresholds[level] for level in levels},
+        "tuned_pooled": {level: thresholds["pooled"] for level in levels if level != "source"},
+    }
+
+# %% ../../nbs/toolkit/32_experiment.ipynb #c2c2ac5a
 def _metrics(
     rows: Sequence[Row], predictions: Sequence[Prediction], thresholds: Mapping[str, float]
 ) -> dict[str, float]:
-    argmax = Tally(rows, predictions, "da", dict.fromkeys(thresholds, 0.5)).metrics()
-    tuned = Tally(rows, predictions, "da", thresholds).metrics()
-    of_scores_alone = Tally(rows, predictions, "da", {}).metrics()
-    return argmax | {f"tuned_{name}": value for name, value in tuned.items() if name not in of_scores_alone}
+    argmax, tuned, pooled = (
+        Tally(rows, predictions, "da", cuts).metrics() for cuts in _ways_to_tag(thresholds).values()
+    )
+    tuned |= {name: value for name, value in pooled.items() if name.startswith("pooled_")}
+    return argmax | {f"tuned_{name}": value for name, value in tuned.items() if name.endswith(WORD_METRICS)}
 
 
 def _tags(predictions: Sequence[Prediction], thresholds: Mapping[str, float]) -> dict[str, list[str]]:
@@ -48,13 +75,10 @@ def _tags(predictions: Sequence[Prediction], thresholds: Mapping[str, float]) ->
     }
 
 
-def _test(model: Estimator, pair: str, trained_on_it: bool) -> PairResult:
-    thresholds, metrics = model.card.thresholds, {}
-    if trained_on_it:
-        dev = checked_rows(corpus_of(pair)["dev"], "dev")
-        on_dev = model.predictor(dev)
-        thresholds = tune_thresholds(dev, on_dev, thresholds)
-        metrics["dev"] = _metrics(dev, on_dev, thresholds)
+def _test(model: Estimator, pair: str, dev: Sequence[Row], is_its_own_dev: bool) -> PairResult:
+    on_dev = model.predictor(dev)
+    thresholds = _tune(dev, on_dev, model.card.thresholds)
+    metrics = {"dev": _metrics(dev, on_dev, thresholds)} if is_its_own_dev else {}
     test = checked_rows(corpus_of(pair)["test"], "test")
     predictions = model.predictor(test)
     return PairResult(
@@ -62,11 +86,10 @@ def _test(model: Estimator, pair: str, trained_on_it: bool) -> PairResult:
         thresholds=thresholds,
         metrics=metrics | {"test": _metrics(test, predictions, thresholds)},
         scores=[round(one.score, 6) for one in predictions if one.score is not None],
-        tags=_tags(predictions, dict.fromkeys(thresholds, 0.5)),
-        tuned_tags=_tags(predictions, thresholds),
+        tags={way: _tags(predictions, cuts) for way, cuts in _ways_to_tag(thresholds).items() if cuts},
     )
 
-# %% ../../nbs/toolkit/32_experiment.ipynb #81d4ca8f
+# %% ../../nbs/toolkit/32_experiment.ipynb #a561e4f3
 def run_training(
     design: Design, training: Training, output: str | PathLike[str], device: str | None = None, keep_model: bool = False
 ) -> None:
@@ -79,9 +102,11 @@ def run_training(
         if results.path_of(training).exists():
             return
         start, resumed = time.monotonic(), any(folder.glob("*.safetensors"))
-        model = train(_pooled(design, training), design.recipe_of(training), folder, device=device)
-        trained_on = design.trained_on(training)
-        pairs = {pair: _test(model, pair, pair in trained_on) for pair in design.tested_on(training)}
+        corpus, pairs = _pooled(design, training), {}
+        model = train(corpus, design.recipe_of(training), folder, device=device)
+        for pair in design.tested_on(training):
+            is_seen = pair in design.trained_on(training)
+            pairs[pair] = _test(model, pair, corpus_of(pair)["dev"].to_list() if is_seen else corpus["dev"], is_seen)
         record = RunRecord(
             library_version=__version__,
             design=design,

@@ -25,7 +25,7 @@ from ..errors import InputError
 from ..evaluation.history import History
 from .grid import Design, Training
 
-# %% ../../nbs/toolkit/31_results.ipynb #e4545e37
+# %% ../../nbs/toolkit/31_results.ipynb #2105a6f1
 RECORD_VERSION = 1
 
 
@@ -36,8 +36,8 @@ class PairResult(BaseModel, ser_json_inf_nan="strings"):
     thresholds: dict[str, float]
     metrics: dict[str, dict[str, float]]  # By split. Word metrics are at argmax, or at `thresholds` if named tuned_...
     scores: list[float]  # Empty for a model with no sentence head
-    tags: dict[str, list[str]]  # By level, for each row a string such as "0010", in which 1 is BAD
-    tuned_tags: dict[str, list[str]]
+    # By way of tagging (argmax, tuned, tuned_pooled) and by level: for each row a string such as "0010", where 1 is BAD.
+    tags: dict[str, dict[str, list[str]]]
 
 
 class RunRecord(BaseModel, ser_json_inf_nan="strings"):

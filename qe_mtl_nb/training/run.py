@@ -34,7 +34,7 @@ from .losses import Labels, labels_of
 from .recipe import Recipe, architecture_of, weighting_of
 from .step import Step
 
-# %% ../../nbs/toolkit/18_run.ipynb #eff96a1a
+# %% ../../nbs/toolkit/18_run.ipynb #ad9a1aaf
 def _new_model(recipe: Recipe) -> QEModel:
     encoder = load_encoder(recipe.encoder, recipe.layers, recipe.dropout)
     if recipe.frozen_layers > (layers := encoder.config.num_hidden_layers):
@@ -51,6 +51,16 @@ def _uses_bfloat16(recipe: Recipe, device: torch.device) -> bool:
         return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return recipe.precision == "bfloat16"
 
+
+def _subwords_in_part(model: QEModel, device: torch.device, bfloat16: bool) -> int:
+    """How much of a batch goes through the encoder at once. On a CPU its activations may take about 450 MB."""
+    if device.type != "cpu":
+        return 8192
+    config = model.encoder.config
+    # A layer keeps about 24 vectors for each subword, for the backward pass.
+    bytes_each: int = 24 * config.hidden_size * config.num_hidden_layers * (2 if bfloat16 else 4)
+    return min(768, 450_000_000 // bytes_each)
+
 # %% ../../nbs/toolkit/18_run.ipynb #9aea060b
 def _troubles(predictions: list[Prediction], card: Card, history: History) -> Iterator[str]:
     scores = [prediction.score for prediction in predictions if prediction.score is not None]
@@ -63,7 +73,7 @@ def _troubles(predictions: list[Prediction], card: Card, history: History) -> It
     if skipped := sum(bool({"opposed", "non_finite"} & set(record.events)) for record in history.steps):
         yield f"{skipped} of {len(history.steps)} steps were skipped: {history.events}."
 
-# %% ../../nbs/toolkit/18_run.ipynb #6328bf04
+# %% ../../nbs/toolkit/18_run.ipynb #f28e11ae
 class Run:
     """Everything that changes while a model trains."""
 
@@ -78,8 +88,7 @@ class Run:
         self.predictor = Predictor(self.model, self.subwords, data.scale)
         self.trainable = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
         self.best: dict[str, Tensor] = {}
-        # Bounds the memory for activations: about 0.9 MB for each subword in XLM-R base.
-        self._subwords_in_part = 768 if device.type == "cpu" else 8192
+        self._subwords_in_part = _subwords_in_part(self.model, device, self.step.bfloat16)
 
     def batch(self, number: int) -> tuple[list[tuple[Batch, Labels]], dict[str, int]]:
         """This process's parts of a step's batch, and the whole batch's label counts."""
