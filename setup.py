@@ -19,6 +19,7 @@ setup(
     package_data={
         "qe_mtl_nb.assets": [
             "checksums.txt",
+            "review.html",
             "sample/*",
             "published/*",
             "results/*/metrics.csv",

@@ -9,7 +9,7 @@ __all__ = []
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-# %% ../nbs/toolkit/00_api.ipynb #4bbb2561
+# %% ../nbs/toolkit/00_api.ipynb #e92353fe
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -23,6 +23,7 @@ _HOMES = {
     "Estimate": "scoring.estimates",
     "load": "scoring.estimator",
     "evaluate": "scoring.estimator",
+    "acceptance": "scoring.acceptance",
     "Recipe": "training.recipe",
     "nash_weights": "training.nash",
     "train": "training.loop",
@@ -38,7 +39,7 @@ def __getattr__(name: str) -> object:
 def __dir__() -> list[str]:
     return sorted(_HOMES)
 
-# %% ../nbs/toolkit/00_api.ipynb #fd966e88
+# %% ../nbs/toolkit/00_api.ipynb #4ce5901c
 if TYPE_CHECKING:
     from qe_mtl_nb.data.corpora import load_corpus as load_corpus
     from qe_mtl_nb.data.tagging import tag as tag
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from qe_mtl_nb.evaluation.metrics import word_metrics as word_metrics
     from qe_mtl_nb.evaluation.significance import paired_word_test as paired_word_test
     from qe_mtl_nb.evaluation.significance import williams_test as williams_test
+    from qe_mtl_nb.scoring.acceptance import acceptance as acceptance
     from qe_mtl_nb.scoring.estimates import Estimate as Estimate
     from qe_mtl_nb.scoring.estimator import evaluate as evaluate
     from qe_mtl_nb.scoring.estimator import load as load

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TINY', 'MINI_LM', 'XLM_R', 'quietly', 'load_tokenizer', 'load_encoder', 'longest_window']
 
-# %% ../../nbs/toolkit/08_encoders.ipynb #449fbdeb
+# %% ../../nbs/toolkit/08_encoders.ipynb #7293dc52
 import math
 import string
 from collections import Counter
@@ -19,8 +19,9 @@ from transformers import AutoConfig, AutoModel, PreTrainedModel, XLMRobertaConfi
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
+from ..data.columns import TEXT_COLUMNS, Columns
 from ..data.downloads import ASSETS
-from ..data.tables import read_table
+from ..data.tables import read_records
 from ..errors import InputError
 from .packing import PACKED_ATTENTION, first_position
 from .products import use_fastest_product
@@ -32,12 +33,12 @@ XLM_R = "FacebookAI/xlm-roberta-base"
 _REVISIONS = {MINI_LM: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42", XLM_R: "e73636d4f797dec63c3081bb6ed5c7b0bb3f2089"}
 _MODEL_TYPES = ("bert", "xlm-roberta")
 
-# %% ../../nbs/toolkit/08_encoders.ipynb #c61409be
+# %% ../../nbs/toolkit/08_encoders.ipynb #9cdd7f04
 _TINY_VOCABULARY = 2000
 
 
 def _tiny_tokenizer() -> Tokenizer:
-    records = read_table(ASSETS / "sample" / "sample.tsv", ("source", "translation"))
+    records = read_records(ASSETS / "sample" / "sample.tsv", Columns(TEXT_COLUMNS))
     words = [f"▁{word}" for record in records for text in record.cells.values() for word in text.split()]
     letters = Counter("".join(words) + string.ascii_letters + string.digits + string.punctuation)
     stems = [word.rstrip(string.punctuation) for word in words]

@@ -25,7 +25,7 @@ from ..errors import InputError
 from ..evaluation.history import History
 from .grid import Design, Training
 
-# %% ../../nbs/toolkit/31_results.ipynb #2105a6f1
+# %% ../../nbs/toolkit/31_results.ipynb #32e1d6c2
 RECORD_VERSION = 1
 
 
@@ -36,7 +36,7 @@ class PairResult(BaseModel, ser_json_inf_nan="strings"):
     thresholds: dict[str, float]
     metrics: dict[str, dict[str, float]]  # By split. Word metrics are at argmax, or at `thresholds` if named tuned_...
     scores: list[float]  # Empty for a model with no sentence head
-    # By way of tagging (argmax, tuned, tuned_pooled) and by level: for each row a string such as "0010", where 1 is BAD.
+    # By way of tagging (argmax, tuned, tuned_pooled) and by level: for each row a string such as "0010". 1 is BAD.
     tags: dict[str, dict[str, list[str]]]
 
 

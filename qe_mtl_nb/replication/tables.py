@@ -80,10 +80,10 @@ def paper_tables(results: Results) -> dict[str, pd.DataFrame]:
     words = ["tuned_pooled_f1_mult", "words_mcc", "tuned_words_mcc"]
     return tables | {f"words-{setting}": table([setting], pairs, SYSTEMS, words) for setting in SETTINGS}
 
-# %% ../../nbs/toolkit/36_paper_tables.ipynb #dfb98117
+# %% ../../nbs/toolkit/36_paper_tables.ipynb #a76a748c
 LEGEND = (
-    "Brackets: 95% bootstrap interval over test sentences. +/-: standard deviation over seeds. Gains are in points over "
-    "STL. As in the paper, * marks a gain that is not significant. Published: Deoghare et al. (2023)."
+    "Brackets: 95% bootstrap interval over test sentences. +/-: standard deviation over seeds. Gains are in points "
+    "over STL. As in the paper, * marks a gain that is not significant. Published: Deoghare et al. (2023)."
 )
 
 

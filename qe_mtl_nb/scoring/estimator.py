@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimator', 'load', 'evaluate']
 
-# %% ../../nbs/lessons/13_scoring.ipynb #6f7a3cd0
+# %% ../../nbs/lessons/13_scoring.ipynb #8b4a1299
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -24,11 +24,11 @@ from ..evaluation.report import Report, Tally
 from ..modeling.devices import choose_device
 from ..modeling.folders import Card, read_folder, write_folder
 from ..modeling.products import use_int8
-from .checks import cautions, refusals
+from .checks import cautions, disagreements, refusals
 from .estimates import Estimate, Estimates, Segment
 from .inference import PRECISIONS, Predictor
 
-# %% ../../nbs/lessons/13_scoring.ipynb #1bb70e26
+# %% ../../nbs/lessons/13_scoring.ipynb #16e2d5e1
 _CHUNK_ROWS = 512
 
 
@@ -71,7 +71,9 @@ class Estimator:
             predictions = iter(self.predictor(accepted))
             for segment, flags in zip(chunk, refused, strict=True):
                 prediction = None if flags else next(predictions)
-                yield Estimate.of(segment, prediction, self.card.thresholds, flags or cautions(segment, self.card))
+                estimate = Estimate.of(segment, prediction, self.card.thresholds, flags or cautions(segment, self.card))
+                estimate.flags.extend(disagreements(estimate, self.card))
+                yield estimate
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a model folder, which `load` opens with no network."""
