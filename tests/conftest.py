@@ -1,7 +1,7 @@
 import os
 import sys
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 import pytest
@@ -79,3 +79,8 @@ def run(monkeypatch, capsys, tmp_path):
         return SimpleNamespace(failed=bool(code), out=out, err=err + code if isinstance(code, str) else err)
 
     return run
+
+
+@pytest.fixture
+def score(run, model_folder):
+    return partial(run, "score", "--model", model_folder, "--device", "cpu")

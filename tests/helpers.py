@@ -1,7 +1,9 @@
+import json
 from pathlib import Path
 
 import numpy as np
 import torch
+from openpyxl import Workbook
 
 import qe_mtl_nb as qe
 
@@ -23,6 +25,23 @@ def weights(model):
 
 def numbers(estimate):
     return np.array([estimate.score, *(one.p_bad for one in estimate.words + estimate.gaps + estimate.source_words)])
+
+
+def rows(result):
+    """What a command printed."""
+    assert not result.failed, result.err
+    return [json.loads(line) for line in result.out.splitlines()]
+
+
+def write_workbook(path, **sheets):
+    book = Workbook()
+    book.remove(book.active)
+    for title, lines in sheets.items():
+        sheet = book.create_sheet(title)
+        for line in lines:
+            sheet.append(line)
+    book.save(path)
+    return book
 
 
 def write_lines(path, lines):

@@ -1,17 +1,11 @@
-import json
 from pathlib import Path
 
 import pytest
-from helpers import SOURCE, TRANSLATION, write_lines
+from helpers import SOURCE, TRANSLATION, rows, write_lines
 
 import qe_mtl_nb as qe
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
-
-
-def rows(result):
-    assert not result.failed, result.err
-    return [json.loads(line) for line in result.out.splitlines()]
 
 
 @pytest.fixture
@@ -72,12 +66,20 @@ def test_evaluate_shows_examples(run, model_folder):
         ("score -s src -t absent --model absent", "absent: no such file"),
         ("score -s src -t . --model absent", "not a regular file"),
         ("score -s src --model absent", "both -s and -t"),
-        ("score -s src -t mt -t pe --model absent", "-t only once"),
+        ("score -s src -t mt -t ./mt --model absent", "only once"),
+        ("score -s src -t mt -t short --model absent", "src has 3, short has 1"),
+        ("score -s src -t mt --sheet One --model absent", "no columns or sheets"),
+        ("score -s src -t mt --model . --wmt", "Name one with -o"),
+        ("score -s src -t mt -t pe --model . --wmt -o new", "one system"),
         ("score -s src -t mt --model absent", "no such model folder"),
         ("score -s src -t mt --model .", "not a qe_mtl_nb model"),
         ("score -s src -t mt --model . --precision half", "Unknown precision"),
-        ("score -s src -t mt --model . -o ./mt", "also an input"),
-        ("score -s src -t mt --model . -o out.csv", "JSON Lines"),
+        ("score -s src -t mt --model . -o ./mt", "must end in"),
+        ("score a.csv --model . -o ./a.csv", "also an input"),
+        ("score -s src -t mt --model . -o out.xls", "must end in"),
+        ("tag -t mt -p pe -o out.csv", "JSON Lines"),
+        ("tag -t mt -t pe -p pe", "-t only once"),
+        ("threshold --pair sample --model . --plot curve.bmp", "kind of picture"),
         ("score -s src -t mt --model . --tokenised", "No such option"),
         ("tag -t mt -p pe -o pe", "also an input"),
         ("tag -t mt -p pe -o .", "not a regular file"),
@@ -99,6 +101,7 @@ def test_a_fault_is_one_message_and_loses_nothing(run, files, command, message):
     write_lines("short", ["one"])
     write_lines("links", ["0-0", "", "0-9"])
     write_lines("kept", ["earlier work"])
+    write_lines("a.csv", ["source,mt", "Da.,Yes."])
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     result = run(*command.split())
     assert result.failed and message in result.err and not result.out

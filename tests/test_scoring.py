@@ -51,7 +51,14 @@ def test_a_long_pair_is_read_to_its_last_word(model, source, translation):
 )
 def test_a_refused_row_keeps_its_place(model, source, translation, flags):
     before, refused, after = model.predict([SOURCE, source, SOURCE], [TRANSLATION, translation, TRANSLATION])
-    assert refused.to_dict() == {"score": None, "words": [], "gaps": [], "source_words": [], "flags": flags}
+    assert refused.to_dict() == {
+        "score": None,
+        "words": [],
+        "gaps": [],
+        "source_words": [],
+        "spans": [],
+        "flags": flags,
+    }
     assert before.score == pytest.approx(after.score)
 
 
@@ -79,7 +86,7 @@ def test_any_text_gets_one_tag_for_each_word(model, text, tokenized):
 )
 def test_flags_stand_beside_the_score(model, source, translation, pair, flags):
     (estimate,) = model.predict([source], [translation], pair)
-    assert estimate.flags == flags and estimate.score is not None
+    assert [flag for flag in estimate.flags if flag != "score_tags_disagree"] == flags and estimate.score is not None
 
 
 @pytest.mark.parametrize(

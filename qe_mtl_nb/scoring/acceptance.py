@@ -23,7 +23,7 @@ from .estimator import Estimator
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../../nbs/toolkit/49_acceptance.ipynb #bf4d4ed6
+# %% ../../nbs/toolkit/49_acceptance.ipynb #f82863f3
 @dataclass(frozen=True, eq=False, repr=False)
 class Acceptance:
     curve: pd.DataFrame  # For each threshold, strictest first: accepted rows, their share, errors, and error_rate
@@ -54,7 +54,7 @@ class Acceptance:
         accepted, errors = int(point["accepted"]), int(point["errors"])
         low, high = binomtest(errors, accepted).proportion_ci()
         return (
-            f"Accept scores {'≥' if self.higher_is_better else '≤'} {point['threshold']:.6g}: {accepted} of "
+            f"Accept scores {'≥' if self.higher_is_better else '≤'} {self.threshold}: {accepted} of "
             f"{self.curve['accepted'].iloc[-1]} rows ({point['share']:.1%}), with {errors} errors among them "
             f"({point['error_rate']:.1%}; 95% interval {low:.1%} to {high:.1%})."
         )
