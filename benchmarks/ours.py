@@ -1,11 +1,11 @@
 """The benchmark's jobs for this library."""
 
 import json
+import shutil
 from collections import Counter
 from functools import partial
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -32,12 +32,15 @@ def products() -> dict[str, float]:
     return {name: work / median(seconds(partial(way, inputs, weight)) for _ in range(99)) for name, way in ways.items()}
 
 
-def train(steps: int, onednn: bool = True, **fields: Any) -> dict[str, float]:
-    """A whole short run, with its checkpoints and its saved model."""
-    corpus, recipe = qe.load_corpus(PAIR), qe.Recipe.preset("paper", method="ls", max_steps=steps + 1, **fields)
-    splits = {"train": corpus["train"], "dev": corpus["dev"].select(range(64))}
-    with TemporaryDirectory() as output, torch.backends.mkldnn.flags(enabled=onednn):
-        return {"rows_per_second": training_rate(lambda: qe.train(splits, recipe, output, progress=False))}
+def _splits(dev_rows: int) -> dict[str, Any]:
+    corpus = qe.load_corpus(PAIR)
+    return {"train": corpus["train"], "dev": corpus["dev"].select(range(dev_rows))}
+
+
+def train(steps: int, onednn: bool = True) -> dict[str, float]:
+    splits, recipe = _splits(dev_rows=16), qe.Recipe.preset("paper", method="ls", max_steps=steps + 1)
+    with torch.backends.mkldnn.flags(enabled=onednn):
+        return {"rows_per_second": training_rate(lambda: qe.train(splits, recipe, progress=False))}
 
 
 def _run(**fields: Any) -> Run:
@@ -68,7 +71,9 @@ def profile() -> dict[str, float]:
 
 
 def fit(output: str, preset: str, **fields: Any) -> dict[str, float]:
-    return qe.train(qe.load_corpus(PAIR), qe.Recipe.preset(preset, **fields), output).card.dev_metrics
+    """A whole run, with its checkpoints and its saved model. It starts afresh, as its memory is measured."""
+    shutil.rmtree(output, ignore_errors=True)
+    return qe.train(_splits(dev_rows=200), qe.Recipe.preset(preset, **fields), output).card.dev_metrics
 
 
 def score(model: str, precision: str, rows: str, onednn: bool = True) -> dict[str, float]:

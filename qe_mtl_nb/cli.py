@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['app', 'score', 'tag', 'train', 'evaluate', 'threshold', 'replicate', 'main']
 
-# %% ../nbs/toolkit/26_cli.ipynb #19e4b1ce
+# %% ../nbs/toolkit/26_cli.ipynb #d891c2aa
 import math
 import sys
 import warnings
 from collections import deque
 from importlib.util import find_spec
+from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 
 import typer
 from typer import Argument, Option
@@ -303,8 +304,10 @@ def replicate(
         if failures := replicate(design, plan, pairs, output, shared, runner):
             raise InputError("\n  ".join([f"{len(failures)} failed. The same command tries them again.", *failures]))
 
-# %% ../nbs/toolkit/26_cli.ipynb #0c578d13
+# %% ../nbs/toolkit/26_cli.ipynb #b2f7b2ab
 def main() -> None:
+    # JSON Lines is UTF-8, where a pipe would take the locale's encoding.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     try:
         app(prog_name="qe-mtl")

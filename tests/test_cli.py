@@ -1,3 +1,5 @@
+import io
+import sys
 from pathlib import Path
 
 import pytest
@@ -106,3 +108,11 @@ def test_a_fault_is_one_message_and_loses_nothing(run, files, command, message):
     result = run(*command.split())
     assert result.failed and message in result.err and not result.out
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+def test_output_is_utf8_whatever_the_locale(run, model_folder, monkeypatch):
+    stdout = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    monkeypatch.setattr(sys, "stdout", stdout)
+    assert not run("evaluate", "--pair", "sample", "--model", model_folder, "--examples", 99).failed
+    stdout.flush()
+    assert "ă" in stdout.buffer.getvalue().decode("utf-8")

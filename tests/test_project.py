@@ -60,7 +60,7 @@ def download_cells(notebook):
 
 @pytest.mark.parametrize("notebook", list(filter(download_cells, NOTEBOOKS)), ids=lambda path: path.stem)
 def test_lessons_on_real_data(notebook, corpora, hub):
-    subprocess.run([BIN / "nbdev-test", "--path", notebook, "--flags", "download"], cwd=ROOT, check=True)
+    subprocess.run([BIN / "nbdev-test", notebook, "--flags", "download"], cwd=ROOT, check=True)
 
 
 def test_links_between_notebooks_lead_somewhere():
