@@ -172,7 +172,7 @@ def _overrides(settings: list[str], **options: object) -> dict[str, object]:
         fields[name] = None if value.lower() == "none" else value
     return fields
 
-# %% ../nbs/toolkit/26_cli.ipynb #fc0ac7f7
+# %% ../nbs/toolkit/26_cli.ipynb #88ce3375
 @app.command()
 def train(
     pairs: _Corpus = None,
@@ -189,10 +189,12 @@ def train(
 ) -> None:
     """Train a model and report its metrics. The same command again resumes the run."""
     from qe_mtl_nb.evaluation.history import MAIN_METRICS
+    from qe_mtl_nb.modeling.folders import is_model
 
     recipe = qe.Recipe.preset(profile, **_overrides(settings or [], method=method, epochs=epochs, seed=seed))
     pair = _once(pairs, "--pair")
-    corpus = _corpus(pair, data, tokenized, _aligner(recipe.encoder) if align and data else None)
+    aligner = _aligner(None if is_model(recipe.encoder) else recipe.encoder) if align and data else None
+    corpus = _corpus(pair, data, tokenized, aligner)
     output = output or Path("runs", f"{data.stem if data else pair}-{recipe.method}-{profile}".replace("/", "-"))
     model = qe.train(corpus, recipe, output, device=device)
     if _speaks(model):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import rows, write_lines
+from helpers import rows, train, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ttest_rel
@@ -94,3 +94,22 @@ def test_score_compares_several_translation_files(score, sample):
     assert [row["system"] for row in rows(result)] == [name for name in ["lazy", "good", "same"] for _ in perfect]
     verdicts = {frozenset(line[:2]): line[-1] for line in map(str.split, result.err.splitlines()[-4:-1])}
     assert (verdicts[frozenset(["good", "lazy"])], verdicts[frozenset(["good", "same"])]) == ("True", "False")
+
+
+@pytest.mark.filterwarnings("ignore:The run collapsed")
+def test_a_pair_with_enough_dev_rows_gets_its_own_thresholds(sample):
+    labelled = sample["train"].to_list()
+    unseen = [row | {"pair": "en-de"} for row in sample["dev"].to_list() * 3][:99]
+    dev = [row | {"pair": "ro-en"} for row in labelled[:100]] + unseen
+    model = train({"train": labelled, "dev": dev}, epochs=6, evaluate_every=100)
+    own, overall = model.card.pair_thresholds["ro-en"]["words"], model.card.thresholds["words"]
+    assert list(model.card.pair_thresholds) == ["ro-en"] and own != overall
+    assert qe.evaluate(model, dev) == model.card.dev_metrics
+
+    texts = [row["source"] for row in labelled], [row["translation"] for row in labelled]
+    for pair, threshold in {"ro-en": own, "en-de": overall, None: overall}.items():
+        words = [word for estimate in model.predict(*texts, pair) for word in estimate.words]
+        assert any(min(own, overall) < word.p_bad < max(own, overall) for word in words)
+        assert all((word.tag == "BAD") == (word.p_bad > threshold) for word in words)
+    unnamed = [row | {"pair": None} for row in dev[:100]]
+    assert qe.evaluate(model, dev[:100])["words_mcc"] > qe.evaluate(model, unnamed)["words_mcc"]

@@ -48,7 +48,7 @@ def _heads(architecture: Architecture, width: int, dropout: float) -> nn.ModuleD
             heads["gap"] = nn.Linear(2 * width, 2)
     return heads
 
-# %% ../../nbs/lessons/05_model.ipynb #f002cb4a
+# %% ../../nbs/lessons/05_model.ipynb #570b17c7
 class Output(NamedTuple):
     scores: Tensor | None  # One for each row
     logits: Tensor | None  # OK and BAD, for the batch's source words, then its words, then its gaps
@@ -63,6 +63,10 @@ class QEModel(nn.Module):
         self.heads = _heads(architecture, encoder.config.hidden_size, encoder.config.hidden_dropout_prob)
         vocabulary = encoder.get_input_embeddings().get_parameter("weight")
         self.gap_embedding = nn.Parameter(vocabulary.detach().mean(0)) if architecture.gap_tokens else None
+
+    def own_weights(self) -> dict[str, Tensor]:
+        """All that is not the encoder's."""
+        return {name: weight for name, weight in self.state_dict().items() if not name.startswith("encoder.")}
 
     def states(self, batch: Batch) -> Tensor:
         embeddings = self.encoder.get_input_embeddings()(batch.ids.clamp(min=0))

@@ -25,7 +25,7 @@ def _replace_linear_layers(encoder: nn.Module, replacement: Callable[[nn.Linear]
         if isinstance(layer, nn.Linear):
             encoder.set_submodule(name, replacement(layer))
 
-# %% ../../nbs/toolkit/27_products.ipynb #20ed0a3e
+# %% ../../nbs/toolkit/27_products.ipynb #4daef73e
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return cast(Tensor, torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], ""))
 
@@ -37,9 +37,11 @@ class _Product(torch.autograd.Function):
         return onednn_linear(inputs, weight, bias)
 
     @staticmethod
-    def backward(context: Any, incoming: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+    def backward(context: Any, incoming: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         inputs, weight = context.saved_tensors
         for_inputs = onednn_linear(incoming, weight.T) if context.needs_input_grad[0] else None
+        if not any(context.needs_input_grad[1:]):
+            return for_inputs, None, None
         rows = incoming.flatten(0, -2)
         return for_inputs, onednn_linear(rows.T, inputs.flatten(0, -2).T), rows.sum(0)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimator', 'load', 'evaluate']
 
-# %% ../../nbs/lessons/13_scoring.ipynb #8b4a1299
+# %% ../../nbs/lessons/13_scoring.ipynb #0a6119d8
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -21,14 +21,15 @@ from ..data.words import normal_pair
 from ..errors import InputError, check_choice
 from ..evaluation.history import History
 from ..evaluation.report import Report, Tally
+from ..modeling.adapters import Adapter
 from ..modeling.devices import choose_device
-from ..modeling.folders import Card, read_folder, write_folder
+from ..modeling.folders import Card, Stored, read_folder, write_folder
 from ..modeling.products import use_int8
 from .checks import cautions, disagreements, refusals
 from .estimates import Estimate, Estimates, Segment
 from .inference import PRECISIONS, Predictor
 
-# %% ../../nbs/lessons/13_scoring.ipynb #16e2d5e1
+# %% ../../nbs/lessons/13_scoring.ipynb #de0bc7dd
 _CHUNK_ROWS = 512
 
 
@@ -39,6 +40,7 @@ class Estimator:
     predictor: Predictor
     card: Card
     history: History
+    adapter: Adapter | None = None
 
     def predict(
         self,
@@ -71,20 +73,22 @@ class Estimator:
             predictions = iter(self.predictor(accepted))
             for segment, flags in zip(chunk, refused, strict=True):
                 prediction = None if flags else next(predictions)
-                estimate = Estimate.of(segment, prediction, self.card.thresholds, flags or cautions(segment, self.card))
+                thresholds = self.card.thresholds_for(segment.pair)
+                estimate = Estimate.of(segment, prediction, thresholds, flags or cautions(segment, self.card))
                 estimate.flags.extend(disagreements(estimate, self.card))
                 yield estimate
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write a model folder, which `load` opens with no network."""
+        """Write a model folder, which `load` opens."""
         if self.predictor.precision == "int8":
             raise InputError("An int8 model cannot be saved. Save the float32 one, and round it as you load it.")
-        write_folder(Path(folder), self.predictor.model, self.predictor.subwords, self.card, self.history)
+        model, subwords = self.predictor.model, self.predictor.subwords
+        write_folder(Path(folder), Stored(model, subwords, self.card, self.history, self.adapter))
 
     def __repr__(self) -> str:
         return f"Estimator({self.card.signature})"
 
-# %% ../../nbs/lessons/13_scoring.ipynb #03f2e5b8
+# %% ../../nbs/lessons/13_scoring.ipynb #a7dee1b2
 def load(
     folder: str | PathLike[str],
     *,
@@ -94,13 +98,13 @@ def load(
     """Open a model folder."""
     check_choice("precision", precision, PRECISIONS)
     chosen = choose_device(device or ("cpu" if precision == "int8" else None))
-    model, subwords, card, history = read_folder(Path(folder))
+    model, subwords, card, history, adapter = read_folder(Path(folder))
     model.to(chosen)
     if precision == "int8":
         use_int8(model.encoder)
-    return Estimator(Predictor(model, subwords, card.scale, precision), card, history)
+    return Estimator(Predictor(model, subwords, card.scale, precision), card, history, adapter)
 
-# %% ../../nbs/lessons/13_scoring.ipynb #42eb0fdb
+# %% ../../nbs/lessons/13_scoring.ipynb #dc3043b4
 def evaluate(
     model: Estimator,
     split: Iterable[Mapping[str, Any]],  # Such as `corpus["test"]`
@@ -109,7 +113,7 @@ def evaluate(
 ) -> Report:
     """Every metric for which the model has a head and the split has labels."""
     rows, card = checked_rows(split, "the split"), model.card
-    thresholds = card.thresholds if tuned else dict.fromkeys(card.thresholds, 0.5)
-    tally = Tally(rows, model.predictor(rows), card.scale.column, thresholds)
+    thresholds = (card.thresholds, card.pair_thresholds) if tuned else (dict.fromkeys(card.thresholds, 0.5), {})
+    tally = Tally(rows, model.predictor(rows), card.scale.column, *thresholds)
     data = f"data:{fingerprint(rows)[:8]}|rows:{len(rows)}|tags:{'tuned' if tuned else 'argmax'}"
     return Report(tally, f"{card.signature}|precision:{model.predictor.precision}|{data}")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_submission']
 
-# %% ../../nbs/toolkit/45_submission.ipynb #d801644c
+# %% ../../nbs/toolkit/45_submission.ipynb #5380b7cd
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -17,10 +17,10 @@ from safetensors import safe_open
 from ..data.files import atomic
 from ..data.tagging import BAD, OK
 from ..errors import InputError
-from ..modeling.folders import FILES, Card
+from ..modeling.folders import Card, files_needed
 from .job import EOS, Scored
 
-# %% ../../nbs/toolkit/45_submission.ipynb #70a68ba7
+# %% ../../nbs/toolkit/45_submission.ipynb #7f38a5b1
 def _tagged_words(one: Scored) -> Iterator[tuple[str, str]]:
     words, gaps = one.estimate.words, one.estimate.gaps
     yield from ((word.text, word.tag or OK) for word in words)
@@ -30,9 +30,9 @@ def _tagged_words(one: Scored) -> Iterator[tuple[str, str]]:
         yield EOS.strip(), (gaps[-1].tag or OK) if gaps else BAD
 
 
-def _size(model_folder: Path) -> tuple[int, int]:
+def _size(paths: list[Path]) -> tuple[int, int]:
     """Bytes and parameters, as stored."""
-    paths, parameters = [model_folder / name for name in FILES], 0
+    parameters = 0
     for path in paths:
         if path.suffix == ".safetensors":
             with safe_open(path, "numpy") as stored:
@@ -51,7 +51,7 @@ def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path,
             if learned[level]:
                 draft = stack.enter_context(atomic(folder / level / "predictions.txt"))
                 files[level] = stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
-                print(*_size(model_folder), 1, sep="\n", file=files[level])
+                print(*_size(files_needed(model_folder, card)), 1, sep="\n", file=files[level])
         for number, one in enumerate(scored):
             if not (pair := one.record.cells.get("pair") or own_pair):
                 raise InputError("A WMT submission names its language pair. Give --pair.")

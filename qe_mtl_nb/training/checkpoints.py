@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKPOINT', 'CHECKPOINT_VERSION', 'RunFolder']
 
-# %% ../../nbs/toolkit/21_checkpoints.ipynb #58731d22
+# %% ../../nbs/toolkit/21_checkpoints.ipynb #5bc38711
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ from torch import Tensor
 from ..data.files import atomic
 from ..errors import InputError
 from ..evaluation.history import History
-from ..modeling.folders import CARD, FILES, check_vacant, read_card
+from ..modeling.folders import ANY_FILES, CARD, check_vacant, read_card
 from ..scoring.estimator import Estimator
 from .recipe import Recipe
 from .run import Run
@@ -59,7 +59,7 @@ def _read_header(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} has format {version}, newer than this release's. Upgrade qe_mtl_nb.")
     return header
 
-# %% ../../nbs/toolkit/21_checkpoints.ipynb #04d85600
+# %% ../../nbs/toolkit/21_checkpoints.ipynb #305b3af6
 class RunFolder:
     """Where a run keeps its checkpoint and its model. With no path, nothing is kept."""
 
@@ -114,7 +114,7 @@ class RunFolder:
     def save_model(self, run: Run, model: Estimator) -> None:
         if self.path and run.processes.is_main_process:
             # Any of these is left over from a save of this run that was cut short.
-            for name in FILES:
+            for name in ANY_FILES:
                 (self.path / name).unlink(missing_ok=True)
             model.save(self.path)
             (self.path / CHECKPOINT).unlink()

@@ -33,7 +33,7 @@ _PROFILES: dict[str, dict[str, Any]] = {
     "smoke": {"encoder": TINY, "learning_rate": 2e-3, "epochs": 3, "max_steps": 400, "evaluate_every": 10},
 }
 
-# %% ../../nbs/toolkit/14_recipe.ipynb #5a6dc4d5
+# %% ../../nbs/toolkit/14_recipe.ipynb #d2e297f1
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """How to build and train a system. The defaults are the `paper` profile."""
 
@@ -46,10 +46,11 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         None, description="The score to learn; by default `da`, if there is any"
     )
 
-    encoder: str = Field(XLM_R, description="A Hugging Face name, a folder, or `tiny`")
+    encoder: str = Field(XLM_R, description="A Hugging Face name or folder, `tiny`, or a trained model's folder")
     layers: int | None = Field(None, ge=1, description="Keep only the encoder's first layers")
     frozen_layers: int = Field(0, ge=0, description="Do not train the lowest layers")
     freeze_embeddings: bool = Field(False, description="Do not train the embeddings")
+    adapter_rank: int | None = Field(None, ge=1, description="Of the encoder, train only LoRA adapters of this rank")
     dropout: float | None = Field(None, ge=0, lt=1, description="By default, the encoder's own")
     gaps: Literal["tokens", "neighbours"] = Field("tokens", description="What a gap's tag is read from")
     window: int = Field(512, ge=16, description="Subwords read at once, if the encoder allows as many")

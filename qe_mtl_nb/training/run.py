@@ -5,23 +5,20 @@
 # %% auto #0
 __all__ = ['Run']
 
-# %% ../../nbs/toolkit/18_run.ipynb #db8dd197
+# %% ../../nbs/toolkit/18_run.ipynb #e5c469eb
 import math
 import warnings
 from collections.abc import Iterator
 
 import numpy as np
 import torch
-from accelerate.utils import set_seed
 from torch import Tensor
 
 from .. import __version__
-from ..errors import InputError
 from ..evaluation.history import History
-from ..evaluation.report import Prediction, Tally, tune_thresholds
+from ..evaluation.report import Prediction, Tally, tune_pair_thresholds, tune_thresholds
+from ..modeling.adapters import Adapting
 from ..modeling.devices import processes
-from ..modeling.encoders import load_encoder, load_tokenizer, longest_window
-from ..modeling.encoding import Subwords
 from ..modeling.folders import Card
 from ..modeling.model import QEModel
 from ..modeling.packing import Batch, pack
@@ -31,21 +28,11 @@ from ..scoring.inference import Predictor
 from .data import TrainingData
 from .embeddings import OccurringRows
 from .losses import Labels, labels_of
-from .recipe import Recipe, architecture_of, weighting_of
+from .recipe import Recipe, weighting_of
+from .starting import starting_model
 from .step import Step
 
-# %% ../../nbs/toolkit/18_run.ipynb #ad9a1aaf
-def _new_model(recipe: Recipe) -> QEModel:
-    encoder = load_encoder(recipe.encoder, recipe.layers, recipe.dropout)
-    if recipe.frozen_layers > (layers := encoder.config.num_hidden_layers):
-        raise InputError(f"The recipe freezes {recipe.frozen_layers} layers, but the encoder has {layers}.")
-    encoder.get_submodule("embeddings").requires_grad_(not recipe.freeze_embeddings)
-    for layer in range(recipe.frozen_layers):
-        encoder.get_submodule(f"encoder.layer.{layer}").requires_grad_(False)
-    set_seed(recipe.seed)
-    return QEModel(encoder, architecture_of(recipe, longest_window(encoder)))
-
-
+# %% ../../nbs/toolkit/18_run.ipynb #5821412d
 def _uses_bfloat16(recipe: Recipe, device: torch.device) -> bool:
     if recipe.precision is None:
         return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -73,15 +60,18 @@ def _troubles(predictions: list[Prediction], card: Card, history: History) -> It
     if skipped := sum(bool({"opposed", "non_finite"} & set(record.events)) for record in history.steps):
         yield f"{skipped} of {len(history.steps)} steps were skipped: {history.events}."
 
-# %% ../../nbs/toolkit/18_run.ipynb #f28e11ae
+# %% ../../nbs/toolkit/18_run.ipynb #d317b1cb
 class Run:
     """Everything that changes while a model trains."""
 
     def __init__(self, recipe: Recipe, data: TrainingData, device: torch.device) -> None:
         self.recipe, self.data, self.processes, self.history = recipe, data, processes(device), History()
-        self.model, self.subwords = _new_model(recipe), Subwords(load_tokenizer(recipe.encoder))
+        self.model, self.subwords = starting_model(recipe, data.scale)
         self.encoded = [self.model.architecture.encode(self.subwords, row) for row in data.train]
-        if not recipe.freeze_embeddings:
+        self._adapting = None
+        if recipe.adapter_rank:
+            self._adapting = Adapting(self.model.encoder, recipe.adapter_rank, recipe.frozen_layers)
+        elif not recipe.freeze_embeddings:
             OccurringRows.install(self.model.encoder, {id for row in self.encoded for id in row.ids if id >= 0})
         self.model.to(device)
         self.step = Step(self.model, weighting_of(recipe), recipe.clip, _uses_bfloat16(recipe, device))
@@ -122,22 +112,25 @@ class Run:
         self.model.zero_grad()
         del self.step, self.best
         OccurringRows.remove(self.model.encoder)
+        adapter = self._adapting.finish() if self._adapting else None
         data, predictions = self.data, self.predictor(self.data.dev)
         thresholds = tune_thresholds(data.dev, predictions, data.levels)
+        pair_thresholds = tune_pair_thresholds(data.dev, predictions, data.levels)
         card = Card(
             library_version=__version__,
             architecture=self.model.architecture,
             recipe=self.recipe.model_dump(),
             scale=data.scale,
             thresholds=thresholds,
+            pair_thresholds=pair_thresholds,
             pairs=sorted({row["pair"] for row in data.train if row["pair"]}),
             scripts={
                 "source": common_scripts(row["source"] for row in data.train),
                 "translation": common_scripts(row["translation"] for row in data.train),
             },
             data_hashes=data.hashes,
-            dev_metrics=Tally(data.dev, predictions, data.scale.column, thresholds).metrics(),
+            dev_metrics=Tally(data.dev, predictions, data.scale.column, thresholds, pair_thresholds).metrics(),
         )
         for trouble in _troubles(predictions, card, self.history):
             warnings.warn(trouble, stacklevel=3)
-        return Estimator(self.predictor, card, self.history)
+        return Estimator(self.predictor, card, self.history, adapter)

@@ -1,0 +1,108 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import SOURCE, TRANSLATION, numbers, train, weights, write_lines
+from peft import PeftModel
+
+import qe_mtl_nb as qe
+from qe_mtl_nb.modeling.encoders import MINI_LM, TINY, load_encoder
+from qe_mtl_nb.training.checkpoints import RunFolder
+
+pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
+
+
+def estimate(model):
+    return numbers(model.predict([SOURCE], [TRANSLATION], "ro-en")[0])
+
+
+def encoder_of(model):
+    return model.predictor.model.encoder
+
+
+@pytest.fixture(scope="module")
+def adapter(small, hub, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("adapter")
+    return folder, train(small, folder, encoder=MINI_LM, layers=2, frozen_layers=1, adapter_rank=4)
+
+
+def test_an_adapter_changes_only_the_linear_layers_above_the_frozen_ones(small):
+    before, after = load_encoder(TINY).state_dict(), encoder_of(train(small, adapter_rank=2, frozen_layers=1))
+    assert before.keys() == after.state_dict().keys()
+    changed = {name for name, weight in after.state_dict().items() if not torch.equal(weight, before[name])}
+    assert changed == {name for name in before if name.startswith("encoder.layer.1.") and before[name].dim() == 2}
+
+
+def test_over_a_pinned_encoder_only_the_adapter_is_stored(adapter, tmp_path):
+    folder, trained = adapter
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 200_000
+    qe.load(folder, device="cpu").save(tmp_path)
+    assert np.array_equal(estimate(qe.load(tmp_path, device="cpu")), estimate(trained))
+
+
+def test_peft_itself_opens_the_adapter(adapter):
+    folder, trained = adapter
+    merged = PeftModel.from_pretrained(load_encoder(MINI_LM, layers=2), folder).merge_and_unload()
+    torch.testing.assert_close(merged.state_dict(), encoder_of(trained).state_dict())
+
+
+def test_a_damaged_adapter_is_refused(adapter, tmp_path):
+    shutil.copytree(adapter[0], tmp_path, dirs_exist_ok=True)
+    (tmp_path / "adapter_model.safetensors").write_bytes(b"")
+    with pytest.raises(qe.InputError, match="truncated or damaged"):
+        qe.load(tmp_path)
+
+
+def test_a_submission_counts_the_encoder_under_an_adapter(adapter, run, tmp_path):
+    texts = ["-s", write_lines("s", [SOURCE]), "-t", write_lines("t", [TRANSLATION])]
+    assert not run("score", "--model", adapter[0], *texts, "--pair", "ro-en", "--wmt", "-o", "wmt").failed
+    size, parameters = map(int, (tmp_path / "wmt/sentence/predictions.txt").read_text().split()[:2])
+    assert size > 4 * parameters > 4 * encoder_of(adapter[1]).num_parameters()
+
+
+def test_over_any_other_encoder_the_whole_model_is_stored(small, model_folder, tmp_path):
+    base = shutil.copytree(model_folder, tmp_path / "base")
+    trained = train(small, tmp_path / "new", encoder=str(base), adapter_rank=2)
+    shutil.rmtree(base)
+    assert np.array_equal(estimate(qe.load(tmp_path / "new", device="cpu")), estimate(trained))
+
+
+def test_an_adapter_run_resumes_exactly(small, tmp_path, monkeypatch):
+    fields, save = {"adapter_rank": 2, "evaluate_every": 3, "dropout": 0.1}, RunFolder.save_checkpoint
+
+    def save_and_stop(folder, run):
+        save(folder, run)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(RunFolder, "save_checkpoint", save_and_stop)
+        train(small, tmp_path, **fields)
+    assert torch.equal(weights(train(small, tmp_path, **fields)), weights(train(small, **fields)))
+
+
+@pytest.mark.parametrize("adapter_rank", [None, 2])
+def test_fine_tuning_starts_from_the_models_encoder_and_heads(small, model, model_folder, adapter_rank):
+    tuned = train(small, encoder=str(model_folder), learning_rate=1e-12, adapter_rank=adapter_rank)
+    torch.testing.assert_close(weights(tuned), weights(model))
+
+
+def test_fine_tuning_from_an_adapter_trains_the_whole_encoder(small, adapter):
+    folder, earlier = adapter
+    tuned = train(small, encoder=str(folder), freeze_embeddings=True, learning_rate=1e-6, max_steps=1)
+    for name, weight in encoder_of(earlier).encoder.named_parameters():
+        if weight.dim() == 2:
+            assert 0 < (encoder_of(tuned).encoder.get_parameter(name) - weight).abs().max() < 1e-5
+
+
+def test_a_head_for_assessments_is_turned_round_for_hter(small, model, model_folder):
+    tuned = train(small, encoder=str(model_folder), learning_rate=1e-12, score="hter")
+    before, after = (one.card.scale.to_model(estimate(one)[0]) for one in (model, tuned))
+    assert abs(before) > 0.1 and after == pytest.approx(-before, abs=1e-5)
+
+
+def test_recipes_that_cannot_hold_are_refused(small, model_folder):
+    with pytest.raises(qe.InputError, match="none to adapt"):
+        train(small, adapter_rank=2, frozen_layers=2)
+    with pytest.raises(qe.InputError, match="keeps all of its layers"):
+        train(small, encoder=str(model_folder), layers=1)
