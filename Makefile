@@ -9,11 +9,13 @@ endif
 
 DEMO := runs/demo-$(subst /,-,$(PAIR))
 
-.PHONY: demo test lint lab export outputs bench
+.PHONY: demo test lint lab export outputs bench ready-made
 
 demo: .venv/installed
 	$(BIN)/qe-mtl train --pair $(PAIR) --method nash --profile cpu --output $(DEMO) $(if $(filter sample,$(PAIR)),--epochs 6)
 	$(BIN)/qe-mtl evaluate --pair $(PAIR) --model $(DEMO) --examples 8
+	$(BIN)/qe-mtl score data/sample/sample.tsv --output runs/review.html
+	@echo "The ready-made model has scored the sample: open runs/review.html."
 
 # Cells marked `#| download` are left to pytest, which can skip them with a reason.
 test: lint
@@ -43,6 +45,12 @@ outputs: export
 bench: .venv/installed .venv-peer/installed
 	mkdir -p runs/bench
 	$(BIN)/papermill benchmarks/benchmark.ipynb runs/bench/benchmark.ipynb --log-output $(BENCH_OPTIONS)
+
+ready-made: .venv/installed
+	mkdir -p runs/ready-made
+	$(BIN)/papermill nbs/replicate/ready_made.ipynb runs/ready-made/report.ipynb --log-output
+	install -m 644 runs/ready-made/model/* data/ready_made/
+	cp runs/ready-made/ready_made.json data/results/
 
 .venv/installed: constraints.txt settings.ini setup.py pyproject.toml
 	$(PYTHON) -m venv .venv

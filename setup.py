@@ -22,6 +22,8 @@ setup(
             "review.html",
             "sample/*",
             "published/*",
+            "ready_made/*",
+            "results/*.json",
             "results/*/metrics.csv",
             "results/*/records/*",
         ],

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from qe_mtl_nb.data.tagging import Aligner
     from qe_mtl_nb.scoring.estimator import Estimator
 
-# %% ../nbs/toolkit/26_cli.ipynb #83d844ee
+# %% ../nbs/toolkit/26_cli.ipynb #fc3bde94
 app = typer.Typer(
     help="Quality estimation for machine translation: a sentence score and word tags from one model.",
     add_completion=False,
@@ -38,7 +38,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_Model = Annotated[Path, Option(help="A model folder that `qe-mtl train` wrote.")]
+_Model = Annotated[Path | None, Option(help="A folder that `qe-mtl train` wrote. By default, the ready-made model.")]
 _Source = Annotated[Path | None, Option("--source", "-s", help="Source sentences, one on each line.")]
 _Translation = Annotated[list[Path] | None, Option("--translation", "-t", help="Translations, one on each line.")]
 _Pair = Annotated[str | None, Option(help="The language pair, such as ro-en.")]
@@ -63,15 +63,15 @@ def _speaks(model: "Estimator") -> bool:
     """Under a launcher, only the first process writes."""
     return bool(model.predictor.processes.is_main_process)
 
-# %% ../nbs/toolkit/26_cli.ipynb #2dd5189c
+# %% ../nbs/toolkit/26_cli.ipynb #7ae058cb
 @app.command()
 def score(
-    model: _Model,
     table: Annotated[
         Path | None, Argument(help="CSV, TSV, JSON Lines, xlsx, TMX or XLIFF, in place of -s and -t.")
     ] = None,
     source: _Source = None,
     translations: _Translation = None,
+    model: _Model = None,
     source_column: Annotated[str | None, Option(help="The source's column, or its language in TMX.")] = None,
     translation_column: Annotated[str | None, Option(help="The same for the translation.")] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
@@ -172,13 +172,13 @@ def _overrides(settings: list[str], **options: object) -> dict[str, object]:
         fields[name] = None if value.lower() == "none" else value
     return fields
 
-# %% ../nbs/toolkit/26_cli.ipynb #88ce3375
+# %% ../nbs/toolkit/26_cli.ipynb #382f209f
 @app.command()
 def train(
     pairs: _Corpus = None,
     data: _Data = None,
     method: Annotated[str | None, Option(help="stl-sentence, stl-word, ls, or nash (the default).")] = None,
-    profile: Annotated[str, Option(help="smoke, cpu or paper.")] = "cpu",
+    profile: Annotated[str, Option(help="smoke, cpu, paper, or fine-tune for the ready-made model.")] = "cpu",
     epochs: Annotated[float | None, Option(help="Passes over the training set.")] = None,
     seed: Annotated[int | None, Option(help="For the heads, the order of rows, and dropout.")] = None,
     settings: Annotated[list[str] | None, Option("--set", help="Any recipe field, as FIELD=VALUE. Repeatable.")] = None,
@@ -189,11 +189,11 @@ def train(
 ) -> None:
     """Train a model and report its metrics. The same command again resumes the run."""
     from qe_mtl_nb.evaluation.history import MAIN_METRICS
-    from qe_mtl_nb.modeling.folders import is_model
+    from qe_mtl_nb.modeling.folders import folder_of
 
     recipe = qe.Recipe.preset(profile, **_overrides(settings or [], method=method, epochs=epochs, seed=seed))
     pair = _once(pairs, "--pair")
-    aligner = _aligner(None if is_model(recipe.encoder) else recipe.encoder) if align and data else None
+    aligner = _aligner(None if folder_of(recipe.encoder) else recipe.encoder) if align and data else None
     corpus = _corpus(pair, data, tokenized, aligner)
     output = output or Path("runs", f"{data.stem if data else pair}-{recipe.method}-{profile}".replace("/", "-"))
     model = qe.train(corpus, recipe, output, device=device)
@@ -205,10 +205,10 @@ def train(
         if _speaks(model):
             print(f"test:\n{report}")
 
-# %% ../nbs/toolkit/26_cli.ipynb #49fed047
+# %% ../nbs/toolkit/26_cli.ipynb #1ca278a5
 @app.command()
 def evaluate(
-    model: _Model,
+    model: _Model = None,
     pairs: _Corpus = None,
     data: _Data = None,
     split: Annotated[str | None, Option(help="train, dev or test. By default test, or the only one.")] = None,
@@ -238,10 +238,10 @@ def evaluate(
             sep="\n\n",
         )
 
-# %% ../nbs/toolkit/26_cli.ipynb #6442749b
+# %% ../nbs/toolkit/26_cli.ipynb #87009178
 @app.command()
 def threshold(
-    model: _Model,
+    model: _Model = None,
     pairs: _Corpus = None,
     data: _Data = None,
     split: Annotated[str | None, Option(help="train, dev or test. By default dev, or the only one.")] = None,

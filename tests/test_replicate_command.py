@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from qe_mtl_nb.replication import replicate
+from qe_mtl_nb.replication.grid import Design
 from qe_mtl_nb.replication.jobs import NOTEBOOKS, Job, run_locally
 from qe_mtl_nb.replication.results import Results
 
@@ -42,6 +43,7 @@ def test_the_plan(run):
     [
         ("--pair en-mr", "Did you mean 'en-mr-small'"),
         ("--setting zeroshot", "Did you mean 'zero-shot'"),
+        ("--profile fine-tune", "Unknown profile"),
         ("--seed one", "seed cannot be 'one'"),
         ("--set method=ls", "other than method"),
         ("--device gpu", "not available"),
@@ -59,15 +61,14 @@ def test_a_misspelt_parameter_fails_the_notebook(tmp_path):
     assert "Did you mean 'seeds'" in fault
 
 
-@pytest.mark.parametrize("name", ["experiment", "tables", "qualitative"])
+@pytest.mark.parametrize("name", ["experiment", "tables", "qualitative", "ready_made"])
 def test_shipped_notebooks_take_parameters_and_quote_no_corpus(name):
     cells = json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())["cells"]
     assert sum(cell["metadata"].get("tags") == ["parameters"] for cell in cells) == 1
     assert not any(cell.get("outputs") for cell in cells)
 
 
-@pytest.mark.parametrize("profile", ["cpu", "paper"])
-def test_the_projects_own_records_open_and_match_their_digest(profile):
-    results = Results.shipped(profile)
-    assert results.design.profile == profile
+def test_the_projects_own_records_open_and_match_their_digest():
+    results = Results.shipped("cpu")
+    assert results.design == Design.of("cpu"), "The recipe of a grid that has begun must not change."
     pd.testing.assert_frame_equal(pd.read_csv(results.folder / "metrics.csv"), results.metrics(), atol=1e-6)

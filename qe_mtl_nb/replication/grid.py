@@ -44,7 +44,7 @@ class Training(NamedTuple):
 def corpus_of(pair: str) -> DatasetDict:
     return load_corpus(pair)
 
-# %% ../../nbs/toolkit/30_grid.ipynb #7ccc9999
+# %% ../../nbs/toolkit/30_grid.ipynb #f88bf5a0
 _BUDGETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {},
     "cpu": {
@@ -71,6 +71,7 @@ class Design(BaseModel, frozen=True):
         changes, en_mr = {} if changes is None else changes, en_mr or ("en-mr" if profile == "paper" else "en-mr-small")
         if not isinstance(changes, Mapping) or {"method", "seed", "score"} & set(changes):
             raise InputError(f"Expected recipe fields other than method, seed and score, but got {changes!r}.")
+        check_choice("profile", profile, _BUDGETS)
         check_choice("En-Mr corpus", en_mr, _TRAIN_ROWS)
         recipe = Recipe.preset(profile, **changes)
         budgets = {

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimator', 'load', 'evaluate']
 
-# %% ../../nbs/lessons/13_scoring.ipynb #0a6119d8
+# %% ../../nbs/lessons/13_scoring.ipynb #e73dc530
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -23,7 +23,7 @@ from ..evaluation.history import History
 from ..evaluation.report import Report, Tally
 from ..modeling.adapters import Adapter
 from ..modeling.devices import choose_device
-from ..modeling.folders import Card, Stored, read_folder, write_folder
+from ..modeling.folders import READY_MADE_FOLDER, Card, Stored, read_folder, write_folder
 from ..modeling.products import use_int8
 from .checks import cautions, disagreements, refusals
 from .estimates import Estimate, Estimates, Segment
@@ -88,9 +88,9 @@ class Estimator:
     def __repr__(self) -> str:
         return f"Estimator({self.card.signature})"
 
-# %% ../../nbs/lessons/13_scoring.ipynb #a7dee1b2
+# %% ../../nbs/lessons/13_scoring.ipynb #23ae0322
 def load(
-    folder: str | PathLike[str],
+    folder: str | PathLike[str] | None = None,  # By default, the ready-made model
     *,
     device: str | None = None,  # Such as "cpu" or "cuda:1". By default, the best that there is
     precision: str = "float32",  # Or, for speed, "bfloat16" on a GPU and "int8" on a CPU
@@ -98,7 +98,7 @@ def load(
     """Open a model folder."""
     check_choice("precision", precision, PRECISIONS)
     chosen = choose_device(device or ("cpu" if precision == "int8" else None))
-    model, subwords, card, history, adapter = read_folder(Path(folder))
+    model, subwords, card, history, adapter = read_folder(READY_MADE_FOLDER if folder is None else Path(folder))
     model.to(chosen)
     if precision == "int8":
         use_int8(model.encoder)

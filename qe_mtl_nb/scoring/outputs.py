@@ -49,7 +49,7 @@ def check_output(job: ScoringJob, output: Path | None, kind: str) -> None:
     if kind == ".xlsx" and survey.longest_cell > MAX_CELL:
         raise InputError(f"{output}: a cell is longer than a workbook's {MAX_CELL:,} characters. Write .csv or .jsonl.")
 
-# %% ../../nbs/toolkit/47_outputs.ipynb #e4500e07
+# %% ../../nbs/toolkit/47_outputs.ipynb #3cc3abe3
 def _json_row(one: Scored, job: ScoringJob) -> dict[str, Any]:
     if job.table and job.table.suffix.lower() in BITEXT_SUFFIXES:
         return dict(one.record.original) | one.estimate.to_dict()
@@ -57,7 +57,7 @@ def _json_row(one: Scored, job: ScoringJob) -> dict[str, Any]:
 
 
 def write_output(
-    scored: Iterable[Scored], job: ScoringJob, output: Path | None, kind: str, model_folder: Path, card: "Card"
+    scored: Iterable[Scored], job: ScoringJob, output: Path | None, kind: str, model_folder: Path | None, card: "Card"
 ) -> None:
     # These two need torch, which a mistake in a file's name should not have to wait for.
     from qe_mtl_nb.scoring.review import write_review

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_submission']
 
-# %% ../../nbs/toolkit/45_submission.ipynb #5380b7cd
+# %% ../../nbs/toolkit/45_submission.ipynb #19819f4c
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -17,10 +17,10 @@ from safetensors import safe_open
 from ..data.files import atomic
 from ..data.tagging import BAD, OK
 from ..errors import InputError
-from ..modeling.folders import Card, files_needed
+from ..modeling.folders import READY_MADE_FOLDER, Card, files_needed
 from .job import EOS, Scored
 
-# %% ../../nbs/toolkit/45_submission.ipynb #7f38a5b1
+# %% ../../nbs/toolkit/45_submission.ipynb #72bceacb
 def _tagged_words(one: Scored) -> Iterator[tuple[str, str]]:
     words, gaps = one.estimate.words, one.estimate.gaps
     yield from ((word.text, word.tag or OK) for word in words)
@@ -41,7 +41,7 @@ def _size(paths: list[Path]) -> tuple[int, int]:
     return sum(path.stat().st_size for path in paths), parameters
 
 
-def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path, card: Card) -> None:
+def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path | None, card: Card) -> None:
     own_pair = card.pairs[0] if len(card.pairs) == 1 else None
     learned = {"sentence": card.architecture.sentence_head is not None, "words": "words" in card.thresholds}
     method, scores = f"qe_mtl_nb-{card.recipe['method']}", []
@@ -51,7 +51,7 @@ def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path,
             if learned[level]:
                 draft = stack.enter_context(atomic(folder / level / "predictions.txt"))
                 files[level] = stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
-                print(*_size(files_needed(model_folder, card)), 1, sep="\n", file=files[level])
+                print(*_size(files_needed(model_folder or READY_MADE_FOLDER, card)), 1, sep="\n", file=files[level])
         for number, one in enumerate(scored):
             if not (pair := one.record.cells.get("pair") or own_pair):
                 raise InputError("A WMT submission names its language pair. Give --pair.")

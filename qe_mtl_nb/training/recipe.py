@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Recipe', 'weighting_of', 'architecture_of']
 
-# %% ../../nbs/toolkit/14_recipe.ipynb #4600c45a
+# %% ../../nbs/toolkit/14_recipe.ipynb #d947dfc2
 from typing import Any, Literal
 
 import numpy as np
@@ -13,12 +13,13 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ..errors import InputError, check_choice
 from ..modeling.encoders import MINI_LM, TINY, XLM_R
+from ..modeling.folders import READY_MADE
 from ..modeling.model import Architecture
 from .losses import linear_weights
 from .nash import nash_weights
 from .step import Weighting
 
-# %% ../../nbs/toolkit/14_recipe.ipynb #d6b82def
+# %% ../../nbs/toolkit/14_recipe.ipynb #87f57cf4
 _PROFILES: dict[str, dict[str, Any]] = {
     "paper": {},
     "cpu": {
@@ -30,10 +31,20 @@ _PROFILES: dict[str, dict[str, Any]] = {
         "epochs": 1,
         "evaluate_every": 150,
     },
+    "fine-tune": {
+        "encoder": READY_MADE,
+        "gaps": "neighbours",
+        "freeze_embeddings": True,
+        "frozen_layers": 3,
+        "dropout": 0.0,
+        "nash_every": 10,
+        "epochs": 1,
+        "evaluate_every": 100,
+    },
     "smoke": {"encoder": TINY, "learning_rate": 2e-3, "epochs": 3, "max_steps": 400, "evaluate_every": 10},
 }
 
-# %% ../../nbs/toolkit/14_recipe.ipynb #d2e297f1
+# %% ../../nbs/toolkit/14_recipe.ipynb #1434fcdc
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """How to build and train a system. The defaults are the `paper` profile."""
 
@@ -46,7 +57,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         None, description="The score to learn; by default `da`, if there is any"
     )
 
-    encoder: str = Field(XLM_R, description="A Hugging Face name or folder, `tiny`, or a trained model's folder")
+    encoder: str = Field(XLM_R, description="A hub name, an encoder's or model's folder, `tiny` or `ready-made`")
     layers: int | None = Field(None, ge=1, description="Keep only the encoder's first layers")
     frozen_layers: int = Field(0, ge=0, description="Do not train the lowest layers")
     freeze_embeddings: bool = Field(False, description="Do not train the embeddings")
@@ -78,7 +89,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @classmethod
     def preset(cls, profile: str, /, **overrides: Any) -> "Recipe":
-        """The profile `smoke`, `cpu` or `paper`, with any fields overridden."""
+        """The profile `smoke`, `cpu`, `paper` or `fine-tune`, with any fields overridden."""
         check_choice("profile", profile, _PROFILES)
         return cls(**_PROFILES[profile] | overrides)
 

@@ -5,21 +5,19 @@
 # %% auto #0
 __all__ = ['starting_model']
 
-# %% ../../nbs/toolkit/52_starting.ipynb #7f71e5c4
-from pathlib import Path
-
+# %% ../../nbs/toolkit/52_starting.ipynb #fa97964c
 from accelerate.utils import set_seed
 from torch import nn
 
 from ..errors import InputError
 from ..modeling.encoders import load_encoder, load_tokenizer, longest_window
 from ..modeling.encoding import Subwords
-from ..modeling.folders import is_model, read_folder
+from ..modeling.folders import folder_of, read_folder
 from ..modeling.model import QEModel
 from ..modeling.scale import Scale
 from .recipe import Recipe, architecture_of
 
-# %% ../../nbs/toolkit/52_starting.ipynb #0b1e4a84
+# %% ../../nbs/toolkit/52_starting.ipynb #e45f3c28
 def _inherit(model: QEModel, earlier: QEModel, turn_score: bool) -> None:
     model.load_state_dict(earlier.own_weights(), strict=False)
     if turn_score and model.architecture.sentence_head:
@@ -42,10 +40,10 @@ def _freeze(model: QEModel, recipe: Recipe) -> None:
 def starting_model(recipe: Recipe, scale: Scale) -> tuple[QEModel, Subwords]:
     """The model before its first step, for scores on `scale`."""
     earlier = None
-    if is_model(recipe.encoder):
+    if folder := folder_of(recipe.encoder):
         if recipe.layers is not None:
             raise InputError(f"{recipe.encoder} is a trained model, which keeps all of its layers. Leave out `layers`.")
-        earlier, subwords, card, *_ = read_folder(Path(recipe.encoder), recipe.dropout)
+        earlier, subwords, card, *_ = read_folder(folder, recipe.dropout)
         encoder = earlier.encoder
     else:
         encoder = load_encoder(recipe.encoder, recipe.layers, recipe.dropout)
