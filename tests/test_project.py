@@ -64,6 +64,10 @@ def test_lessons_on_real_data(notebook, corpora, hub):
 
 
 def test_links_between_notebooks_lead_somewhere():
-    for page in [*NOTEBOOKS, ROOT / "README.md"]:
-        for target in re.findall(r"\]\(([\w./-]+)\)", page.read_text("utf-8")):
+    pages = {ROOT / "README.md": (ROOT / "README.md").read_text("utf-8")}
+    for notebook in NOTEBOOKS:
+        cells = json.loads(notebook.read_text("utf-8"))["cells"]
+        pages[notebook] = "".join(line for cell in cells if cell["cell_type"] == "markdown" for line in cell["source"])
+    for page, text in pages.items():
+        for target in re.findall(r"\]\(([\w./-]+)\)", text):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
