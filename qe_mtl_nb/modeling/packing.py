@@ -60,10 +60,12 @@ def pack(rows: Sequence[Encoded], window: int) -> Batch:
         gaps_at=_joined([start + np.array(row.gaps_at) for row, start in placed]),
     )
 
-# %% ../../nbs/toolkit/09_packing.ipynb #0d369805
+# %% ../../nbs/toolkit/09_packing.ipynb #06619766
 def attend_one_by_one(tensors: Sequence[Tensor], batch: Batch, **options: Any) -> Tensor:
-    pieces = zip(*(tensor.split(list(batch.lengths), dim=2) for tensor in tensors), strict=True)
-    return torch.cat([scaled_dot_product_attention(*piece, **options).transpose(1, 2) for piece in pieces], dim=1)
+    pieces = zip(*(tensor.float().split(list(batch.lengths), dim=2) for tensor in tensors), strict=True)
+    # In bfloat16, the CPU's backward pass of attention is many times slower.
+    with torch.autocast("cpu", enabled=False):
+        return torch.cat([scaled_dot_product_attention(*piece, **options).transpose(1, 2) for piece in pieces], dim=1)
 
 
 def attend_padded(tensors: Sequence[Tensor], batch: Batch, **options: Any) -> Tensor:
