@@ -70,13 +70,13 @@ def profile() -> dict[str, float]:
     return {name: time / times.total() for name, time in times.most_common(6)}
 
 
-def fit(output: str, preset: str, dev_rows: int = 200, **fields: Any) -> dict[str, float]:
+def fit(output: str, preset: str, **fields: Any) -> dict[str, float]:
     """A whole run, with its checkpoints and its saved model. It starts afresh, as its memory is measured."""
     shutil.rmtree(output, ignore_errors=True)
-    return qe.train(_splits(dev_rows), qe.Recipe.preset(preset, **fields), output).card.dev_metrics
+    return qe.train(_splits(dev_rows=200), qe.Recipe.preset(preset, **fields), output).card.dev_metrics
 
 
-def score(model: str, precision: str, rows: str, onednn: bool = True) -> dict[str, float]:
+def score(model: str | None, precision: str, rows: str, onednn: bool = True) -> dict[str, float]:
     """From raw text to estimates, for both levels."""
     estimator = qe.load(model, precision=precision)
 
@@ -87,7 +87,7 @@ def score(model: str, precision: str, rows: str, onednn: bool = True) -> dict[st
         return {"rows_per_second": scoring_rate(predict, json.loads(Path(rows).read_text()))}
 
 
-def accuracy(model: str, precision: str) -> dict[str, float]:
+def accuracy(model: str | None, precision: str) -> dict[str, float]:
     return dict(qe.evaluate(qe.load(model, precision=precision), qe.load_corpus(PAIR)["dev"]))
 
 

@@ -63,28 +63,41 @@ def use_fastest_product(encoder: nn.Module) -> None:
     if torch.backends.cpu.get_cpu_capability() == "AVX512":
         _replace_linear_layers(encoder, OneDNNLinear)
 
-# %% ../../nbs/toolkit/27_products.ipynb #e9075268
+# %% ../../nbs/toolkit/27_products.ipynb #14317402
 class Int8Linear(nn.Module):
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, typical: Tensor) -> None:
         super().__init__()
-        weight, self._bias = layer.weight.detach(), layer.bias.detach()
+        weight, centres = layer.weight.detach(), typical.mean(0)
+        reach = (typical - centres).abs().amax(0)
+        # A channel that lay still in the typical inputs may move in others.
+        reach = reach.clamp(min=max(reach.median().item(), 1e-6))
+        self._evening = (weight.abs().amax(0).clamp(min=1e-6) / reach).sqrt()
+        self._shift, self._bias = -centres * self._evening, layer.bias.detach() + weight @ centres
+        weight = weight / self._evening
         self._scales = weight.abs().amax(1).clamp(min=1e-12) / 63
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
         self._weight = torch.ops.onednn.qlinear_prepack((weight / self._scales[:, None]).round().to(torch.int8), None)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        inputs = torch.addcmul(self._shift, inputs, self._evening)
         scales = torch.maximum(inputs.amax(-1, keepdim=True), -inputs.amin(-1, keepdim=True)).clamp(min=1e-12) / 127
         # oneDNN takes unsigned bytes, with 128 for zero. The extra half makes the cast round to the nearest.
-        integers = torch.addcmul(torch.tensor(128.5), inputs, 1 / scales).to(torch.uint8)
+        integers = torch.addcmul(torch.tensor(128.5), inputs, 1 / scales, out=inputs).to(torch.uint8)
         products = torch.ops.onednn.qlinear_pointwise(
             integers, 1.0, 128, self._weight, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
         return torch.addcmul(self._bias, products, scales, out=products)
 
-
-def use_int8(encoder: nn.Module) -> None:
+# %% ../../nbs/toolkit/27_products.ipynb #f68fe9f7
+@torch.no_grad()
+def use_int8(encoder: nn.Module, run_typical_batch: Callable[[], object]) -> None:
     """Round the encoder's linear layers. It can then score, but not be trained or saved."""
     on_cpu = all(weight.device.type == "cpu" for weight in encoder.parameters())
     if not on_cpu or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         raise InputError("int8 needs an x86 CPU with AVX2 as its device. Use float32, or bfloat16 on a GPU.")
-    _replace_linear_layers(encoder, Int8Linear)
+    typical: dict[nn.Module, Tensor] = {}
+    for layer in encoder.modules():
+        if isinstance(layer, nn.Linear):
+            layer.register_forward_pre_hook(lambda layer, inputs: typical.update({layer: inputs[0].flatten(0, -2)}))
+    run_typical_batch()
+    _replace_linear_layers(encoder, lambda layer: Int8Linear(layer, typical[layer]))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimator', 'load', 'evaluate']
 
-# %% ../../nbs/lessons/13_scoring.ipynb #e73dc530
+# %% ../../nbs/lessons/13_scoring.ipynb #d140d08b
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -24,7 +24,6 @@ from ..evaluation.report import Report, Tally
 from ..modeling.adapters import Adapter
 from ..modeling.devices import choose_device
 from ..modeling.folders import READY_MADE_FOLDER, Card, Stored, read_folder, write_folder
-from ..modeling.products import use_int8
 from .checks import cautions, disagreements, refusals
 from .estimates import Estimate, Estimates, Segment
 from .inference import PRECISIONS, Predictor
@@ -88,7 +87,7 @@ class Estimator:
     def __repr__(self) -> str:
         return f"Estimator({self.card.signature})"
 
-# %% ../../nbs/lessons/13_scoring.ipynb #23ae0322
+# %% ../../nbs/lessons/13_scoring.ipynb #29c3a0b5
 def load(
     folder: str | PathLike[str] | None = None,  # By default, the ready-made model
     *,
@@ -99,10 +98,7 @@ def load(
     check_choice("precision", precision, PRECISIONS)
     chosen = choose_device(device or ("cpu" if precision == "int8" else None))
     model, subwords, card, history, adapter = read_folder(READY_MADE_FOLDER if folder is None else Path(folder))
-    model.to(chosen)
-    if precision == "int8":
-        use_int8(model.encoder)
-    return Estimator(Predictor(model, subwords, card.scale, precision), card, history, adapter)
+    return Estimator(Predictor(model.to(chosen), subwords, card.scale, precision), card, history, adapter)
 
 # %% ../../nbs/lessons/13_scoring.ipynb #dc3043b4
 def evaluate(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRECISIONS', 'Predictor']
 
-# %% ../../nbs/toolkit/17_inference.ipynb #e9a451dc
+# %% ../../nbs/toolkit/17_inference.ipynb #1b269259
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,9 +15,10 @@ from accelerate.utils import gather_object, send_to_device
 from ..data.rows import TAG_COLUMNS, Row
 from ..evaluation.report import Prediction
 from ..modeling.devices import processes
-from ..modeling.encoding import Encoded, Subwords
+from ..modeling.encoding import Encoded, Subwords, encode
 from ..modeling.model import Output, QEModel
 from ..modeling.packing import pack
+from ..modeling.products import use_int8
 from ..modeling.scale import Scale
 
 # %% ../../nbs/toolkit/17_inference.ipynb #446fcd7f
@@ -33,7 +34,16 @@ def _batches(rows: Sequence[Encoded], budget: int) -> Iterator[list[Encoded]]:
     if batch:
         yield batch
 
-# %% ../../nbs/toolkit/17_inference.ipynb #8e63a612
+# %% ../../nbs/toolkit/17_inference.ipynb #819f8662
+_TYPICAL = [
+    ("Primarul a spus că podul va fi închis 15 zile .", "The mayor said that the attic will be closed for 15 days ."),
+    ("In 1904 , the harbour was rebuilt ( at great cost ) .", "1904 wurde der Hafen mit großem Aufwand umgebaut ."),
+    ("Почему ты мне вчера не позвонил ?", "Why you me yesterday did not not ring ?"),
+    ("गाउँका मानिसहरू बिहानै खेतमा जान्छन् ।", "The people of the village go to the river in the morning ."),
+    ("The museum opens again next spring .", "博物馆 将 于 明年 春天 重新 开放 。"),
+]
+
+# %% ../../nbs/toolkit/17_inference.ipynb #cc099c75
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 
@@ -44,6 +54,9 @@ class Predictor:
         self.model, self.subwords, self.scale, self.precision = model, subwords, scale, precision
         self.device = next(model.parameters()).device
         self.processes = processes(self.device)
+        if precision == "int8":
+            typical = [encode(subwords, a.split(), b.split(), model.architecture.gap_tokens) for a, b in _TYPICAL]
+            use_int8(model.encoder, lambda: self._run(typical))
 
     def __call__(self, rows: Sequence[Row]) -> list[Prediction]:
         share = range(self.processes.process_index, len(rows), self.processes.num_processes)
