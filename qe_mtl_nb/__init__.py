@@ -9,7 +9,7 @@ __all__ = []
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-# %% ../nbs/toolkit/00_api.ipynb #e92353fe
+# %% ../nbs/toolkit/00_api.ipynb #e3f11335
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -22,11 +22,13 @@ _HOMES = {
     "paired_word_test": "evaluation.significance",
     "Estimate": "scoring.estimates",
     "load": "scoring.estimator",
+    "ensemble": "scoring.estimator",
     "evaluate": "scoring.estimator",
     "acceptance": "scoring.acceptance",
     "Recipe": "training.recipe",
     "nash_weights": "training.nash",
     "train": "training.loop",
+    "pretrain": "training.pretraining",
 }
 
 # %% ../nbs/toolkit/00_api.ipynb #d1905037
@@ -39,7 +41,7 @@ def __getattr__(name: str) -> object:
 def __dir__() -> list[str]:
     return sorted(_HOMES)
 
-# %% ../nbs/toolkit/00_api.ipynb #4ce5901c
+# %% ../nbs/toolkit/00_api.ipynb #621c60c9
 if TYPE_CHECKING:
     from qe_mtl_nb.data.corpora import load_corpus as load_corpus
     from qe_mtl_nb.data.tagging import tag as tag
@@ -50,8 +52,10 @@ if TYPE_CHECKING:
     from qe_mtl_nb.evaluation.significance import williams_test as williams_test
     from qe_mtl_nb.scoring.acceptance import acceptance as acceptance
     from qe_mtl_nb.scoring.estimates import Estimate as Estimate
+    from qe_mtl_nb.scoring.estimator import ensemble as ensemble
     from qe_mtl_nb.scoring.estimator import evaluate as evaluate
     from qe_mtl_nb.scoring.estimator import load as load
     from qe_mtl_nb.training.loop import train as train
     from qe_mtl_nb.training.nash import nash_weights as nash_weights
+    from qe_mtl_nb.training.pretraining import pretrain as pretrain
     from qe_mtl_nb.training.recipe import Recipe as Recipe

@@ -60,3 +60,12 @@ def test_scoring(sample, model, model_folder, tmp_path, launcher):
     one = model.predict(sources, translations)
     assert [row["score"] for row in two] == pytest.approx([estimate.score for estimate in one], abs=1e-4)
     assert [[word["text"] for word in row["words"]] for row in two] == [[w.text for w in e.words] for e in one]
+
+
+def test_pretraining(sample, tmp_path):
+    source, target = (write_lines(tmp_path / side, sample["train"][side]) for side in ("source", "translation"))
+    options = ["--profile", "smoke", "--set", "epochs=1", "--set", "dropout=0", "-o", tmp_path / "two"]
+    printed = launch(TORCHRUN, "pretrain", "-s", source, "-t", target, *options)
+    recipe = qe.Recipe.preset("smoke", epochs=1, dropout=0.0)
+    two, one = (qe.pretrain(source, target, recipe, tmp_path / name, progress=False) for name in ["two", "one"])
+    assert printed.count("step 0:") == 1 and two == pytest.approx(one, abs=1e-4)

@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,11 @@ from torch.overrides import TorchFunctionMode
 import qe_mtl_nb as qe
 from qe_mtl_nb.evaluation.history import DevRecord
 from qe_mtl_nb.modeling.encoders import load_encoder
-from qe_mtl_nb.training import loop, step
+from qe_mtl_nb.training import loop
 from qe_mtl_nb.training.data import TrainingData
 from qe_mtl_nb.training.embeddings import OccurringRows
 from qe_mtl_nb.training.gradients import TaskGradients
+from qe_mtl_nb.training.losses import task_losses
 from qe_mtl_nb.training.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
@@ -153,14 +155,17 @@ def test_a_skipped_step_changes_nothing_and_is_recorded(small, monkeypatch, meth
         adam = [value for state in run.step.optimizer.state.values() for value in state.values()]
         return torch.cat([tensor.detach().flatten() for tensor in [*run.trainable.values(), *adam]])
 
-    run, losses = new_run(small, method=method), step.task_losses
+    def spoilt(*arguments):
+        return {task: loss * math.nan for task, loss in task_losses(*arguments).items()}
+
+    run = new_run(small, method=method)
     run.step(*run.batch(0), 0, 1e-3)
     before = state(run)
     with monkeypatch.context() as patch:
         if fault == "gram":
             patch.setattr(TaskGradients, "gram", lambda _: np.array([[1.0, -2], [-2, 4]]))
         else:
-            patch.setattr(step, "task_losses", lambda *a: {task: x * math.nan for task, x in losses(*a).items()})
+            patch.setattr(run.step, "weighting", replace(run.step.weighting, losses=spoilt))
         assert run.step(*run.batch(1), 1, 1e-3).record(2).events == [event]
     assert torch.equal(state(run), before)
     assert run.step(*run.batch(2), 2, 1e-3).record(3).events == [] and state(run).isfinite().all()
@@ -200,13 +205,13 @@ def test_it_stops_early_and_keeps_the_best_weights(small, monkeypatch):
 @pytest.mark.parametrize("kill_at_rename", range(1, 10))
 def test_a_kill_during_any_save_resumes_to_the_same_model(small, tmp_path, monkeypatch, kill_at_rename):
     """Three checkpoints, then six files of the model."""
-    fields, renames, replace = {"evaluate_every": 2, "nash_every": 3, "dropout": 0.1}, [], Path.replace
+    fields, renames, rename = {"evaluate_every": 2, "nash_every": 3, "dropout": 0.1}, [], Path.replace
 
     def dying(draft, target):
         renames.append(target)
         if len(renames) == kill_at_rename:
             raise KeyboardInterrupt
-        return replace(draft, target)
+        return rename(draft, target)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "replace", dying)

@@ -70,7 +70,7 @@ def tune_pair_thresholds(
             found[pair] = tune_thresholds(own, [predictions[number] for number in numbers], enough)
     return found
 
-# %% ../../nbs/toolkit/22_report.ipynb #e57ac6da
+# %% ../../nbs/toolkit/22_report.ipynb #1629b022
 class Tally:
     """What each row adds to each metric, so that any selection of rows can be measured quickly."""
 
@@ -95,7 +95,7 @@ class Tally:
         for level in thresholds:
             for number, gold in _labelled(rows, level).items():
                 counts[level][number] = count_outcomes(gold, is_bad[level][number])
-        if counts["gaps"].any():
+        if counts["words"].any() and counts["gaps"].any():
             counts["pooled"] = counts["words"] + counts["gaps"]
         self._counts = counts
 

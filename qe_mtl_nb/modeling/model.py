@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Architecture', 'Output', 'QEModel']
 
-# %% ../../nbs/lessons/05_model.ipynb #fa393e5b
+# %% ../../nbs/lessons/05_model.ipynb #a6ac840e
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,30 +14,33 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ..data.rows import Row
-from .encoding import GAP, Encoded, Subwords, encode
+from .encoding import GAP, Encoded, Subwords, encode, on_every_subword
 from .packing import Batch, read
 
-# %% ../../nbs/lessons/05_model.ipynb #ffe5737f
+# %% ../../nbs/lessons/05_model.ipynb #8c3be361
 @dataclass(frozen=True)
 class Architecture:
-    sentence_head: Literal["linear", "dense"] | None = "linear"
+    sentence_head: Literal["linear", "dense", "sigmoid"] | None = "linear"
     word_head: bool = True
     gaps: Literal["tokens", "neighbours"] = "tokens"
     window: int = 512
+    word_heads: Literal["shared", "separate"] = "shared"
+    subword_labels: Literal["first", "all"] = "first"
 
     @property
     def gap_tokens(self) -> bool:
-        return self.word_head and self.gaps == "tokens"
+        return self.sentence_head != "dense" and self.gaps == "tokens"
 
     def encode(self, subwords: Subwords, row: Row) -> Encoded:
-        if self.word_head:
-            return encode(subwords, row["source_words"], row["words"], self.gap_tokens)
-        return encode(subwords, row["source"].split(), row["translation"].split(), gap_tokens=False)
+        if self.sentence_head == "dense":
+            return encode(subwords, row["source"].split(), row["translation"].split(), gap_tokens=False)
+        encoded = encode(subwords, row["source_words"], row["words"], self.gap_tokens)
+        return on_every_subword(encoded) if self.subword_labels == "all" else encoded
 
-# %% ../../nbs/lessons/05_model.ipynb #3225128c
+# %% ../../nbs/lessons/05_model.ipynb #0accf919
 def _heads(architecture: Architecture, width: int, dropout: float) -> nn.ModuleDict:
     heads = nn.ModuleDict()
-    if architecture.sentence_head == "linear":
+    if architecture.sentence_head in ("linear", "sigmoid"):
         heads["sentence"] = nn.Linear(width, 1)
     elif architecture.sentence_head == "dense":
         hidden = [nn.Dropout(dropout), nn.Linear(width, width), nn.Tanh(), nn.Dropout(dropout)]
@@ -46,9 +49,13 @@ def _heads(architecture: Architecture, width: int, dropout: float) -> nn.ModuleD
         heads["word"] = nn.Linear(width, 2)
         if not architecture.gap_tokens:
             heads["gap"] = nn.Linear(2 * width, 2)
+        elif architecture.word_heads == "separate":
+            heads["gap"] = nn.Linear(width, 2)
+        if architecture.word_heads == "separate":
+            heads["source"] = nn.Linear(width, 2)
     return heads
 
-# %% ../../nbs/lessons/05_model.ipynb #570b17c7
+# %% ../../nbs/lessons/05_model.ipynb #9b016466
 class Output(NamedTuple):
     scores: Tensor | None  # One for each row
     logits: Tensor | None  # OK and BAD, for the batch's source words, then its words, then its gaps
@@ -81,8 +88,10 @@ class QEModel(nn.Module):
         scores = logits = None
         if "sentence" in self.heads:
             scores = self.heads["sentence"](states[batch.first]).squeeze(1)
+            scores = scores.sigmoid() if self.architecture.sentence_head == "sigmoid" else scores
         if "word" in self.heads:
-            word_head, around_gaps = self.heads["word"], states[batch.gaps_at]
-            gaps = self.heads["gap"](around_gaps.flatten(1)) if "gap" in self.heads else word_head(around_gaps[:, 0])
-            logits = torch.cat([word_head(states[batch.source_at]), word_head(states[batch.words_at]), gaps])
+            around = states[batch.gaps_at]
+            gaps = around[:, 0] if self.architecture.gap_tokens else around.flatten(1)
+            levels = {"source": states[batch.source_at], "word": states[batch.words_at], "gap": gaps}
+            logits = torch.cat([self.heads[name if name in self.heads else "word"](h) for name, h in levels.items()])
         return Output(scores, logits)

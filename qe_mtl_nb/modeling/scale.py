@@ -14,25 +14,32 @@ from pydantic import BaseModel, computed_field
 
 from ..data.rows import ScoreColumn
 
-# %% ../../nbs/toolkit/10_scale.ipynb #ad66c940
+# %% ../../nbs/toolkit/10_scale.ipynb #50c7a01c
 class Scale(BaseModel, frozen=True):
     """Which score a model predicts, and that score's mean and standard deviation in training."""
 
     column: ScoreColumn
     mean: float = 0.0
     spread: float = 1.0
+    standardised: bool = True  # A sigmoid head learns the scores as they are
 
     @classmethod
-    def fit(cls, column: ScoreColumn, scores: Sequence[float]) -> "Scale":
-        return cls(column=column, mean=fmean(scores), spread=pstdev(scores) or 1.0) if scores else cls(column=column)
+    def fit(cls, column: ScoreColumn, scores: Sequence[float], standardised: bool = True) -> "Scale":
+        mean, spread = (fmean(scores), pstdev(scores) or 1.0) if scores else (0.0, 1.0)
+        return cls(column=column, mean=mean, spread=spread, standardised=standardised)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def higher_is_better(self) -> bool:
         return self.column == "da"
 
+    def z_score(self, score: float) -> float:
+        return (score - self.mean) / self.spread
+
     def to_model(self, score: float | None) -> float:
-        return math.nan if score is None else (score - self.mean) / self.spread
+        if score is None:
+            return math.nan
+        return self.z_score(score) if self.standardised else score
 
     def from_model(self, output: float) -> float:
-        return self.mean + self.spread * output
+        return self.mean + self.spread * output if self.standardised else output

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['METRIC_NAMES', 'LEGEND', 'published', 'comparison_table', 'paper_tables', 'readable', 'write_tables']
 
-# %% ../../nbs/toolkit/36_paper_tables.ipynb #e1288016
-from collections.abc import Sequence
+# %% ../../nbs/toolkit/36_paper_tables.ipynb #acdc811f
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from itertools import product
 from pathlib import Path
@@ -80,7 +80,7 @@ def paper_tables(results: Results) -> dict[str, pd.DataFrame]:
     words = ["tuned_pooled_f1_mult", "words_mcc", "tuned_words_mcc"]
     return tables | {f"words-{setting}": table([setting], pairs, SYSTEMS, words) for setting in SETTINGS}
 
-# %% ../../nbs/toolkit/36_paper_tables.ipynb #a76a748c
+# %% ../../nbs/toolkit/36_paper_tables.ipynb #a4a875ed
 LEGEND = (
     "Brackets: 95% bootstrap interval over test sentences. +/-: standard deviation over seeds. Gains are in points "
     "over STL. As in the paper, * marks a gain that is not significant. Published: Deoghare et al. (2023)."
@@ -121,10 +121,16 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(list(lines.values()), pd.MultiIndex.from_tuples(lines), pd.MultiIndex.from_tuples(line))
 
 
-def write_tables(tables: dict[str, pd.DataFrame], signature: str, folder: Path) -> None:
+def write_tables(
+    tables: dict[str, pd.DataFrame],
+    signature: str,
+    folder: Path,
+    readable: Callable[[pd.DataFrame], pd.DataFrame] = readable,
+    legend: str = LEGEND,
+) -> None:
     for name, table in tables.items():
         with atomic(folder / f"{name}.csv") as draft:
             table.assign(signature=signature).to_csv(draft, index=False, float_format="%.6g")
         with atomic(folder / f"{name}.tex") as draft:
             body = readable(table).to_latex(escape=True, multirow=False, multicolumn_format="c")
-            draft.write_text(f"% {signature}\n% {LEGEND}\n% Needs the booktabs package.\n{body}", "utf-8")
+            draft.write_text(f"% {signature}\n% {legend}\n% Needs the booktabs package.\n{body}", "utf-8")

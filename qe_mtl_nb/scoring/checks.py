@@ -72,11 +72,11 @@ def cautions(segment: Segment, card: Card) -> list[str]:
     }
     return [flag for flag, applies in found.items() if applies]
 
-# %% ../../nbs/toolkit/16_checks.ipynb #045bf459
+# %% ../../nbs/toolkit/16_checks.ipynb #16d3086a
 def disagreements(estimate: Estimate, card: Card) -> list[str]:
     if estimate.score is None or "words" not in card.thresholds:
         return []
-    quality = card.scale.to_model(estimate.score) * (1 if card.scale.higher_is_better else -1)
+    quality = card.scale.z_score(estimate.score) * (1 if card.scale.higher_is_better else -1)
     bad = sum(word.tag == BAD for word in estimate.words)
     too_good = quality > 0 and bad > len(estimate.words) / 2
     too_poor = quality < -1 and not bad and all(gap.tag != BAD for gap in estimate.gaps)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRECISIONS', 'Predictor']
 
-# %% ../../nbs/toolkit/17_inference.ipynb #1b269259
+# %% ../../nbs/toolkit/17_inference.ipynb #a1b8e64d
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from accelerate.utils import gather_object, send_to_device
 
 from ..data.rows import TAG_COLUMNS, Row
+from ..evaluation.metrics import Floats
 from ..evaluation.report import Prediction
 from ..modeling.devices import processes
 from ..modeling.encoding import Encoded, Subwords, encode
@@ -34,6 +35,10 @@ def _batches(rows: Sequence[Encoded], budget: int) -> Iterator[list[Encoded]]:
     if batch:
         yield batch
 
+# %% ../../nbs/toolkit/17_inference.ipynb #980e8089
+def _worst_subwords(p_bad: Floats, sizes: list[int]) -> Floats:
+    return np.maximum.reduceat(p_bad, np.cumsum([0, *sizes])[:-1])
+
 # %% ../../nbs/toolkit/17_inference.ipynb #819f8662
 _TYPICAL = [
     ("Primarul a spus că podul va fi închis 15 zile .", "The mayor said that the attic will be closed for 15 days ."),
@@ -43,7 +48,7 @@ _TYPICAL = [
     ("The museum opens again next spring .", "博物馆 将 于 明年 春天 重新 开放 。"),
 ]
 
-# %% ../../nbs/toolkit/17_inference.ipynb #cc099c75
+# %% ../../nbs/toolkit/17_inference.ipynb #89c4c1a1
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 
@@ -82,10 +87,11 @@ class Predictor:
             scores = [self.scale.from_model(score) for score in output.scores.tolist()]
         levels = {}
         if output.logits is not None:
-            sizes = np.array([(len(row.source_at), len(row.words_at), len(row.gaps_at)) for row in rows])
-            ends = sizes.T.cumsum()
+            ends = np.array([(len(row.source_at), len(row.words_at), len(row.gaps_at)) for row in rows]).T.cumsum()
             parts = np.split(output.logits.softmax(-1)[:, 1].cpu().double().numpy(), ends[:-1])
             levels = {level: parts[i * len(rows) : (i + 1) * len(rows)] for i, level in enumerate(TAG_COLUMNS)}
         for number, (row, score) in enumerate(zip(rows, scores, strict=True)):
             p_bad = {level: values[number] for level, values in levels.items()}
+            if p_bad:
+                p_bad |= {level: _worst_subwords(p_bad[level], sizes) for level, sizes in row.sizes.items()}
             yield Prediction(score, p_bad, windowed=len(row.ids) > self.model.architecture.window)

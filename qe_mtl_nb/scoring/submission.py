@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_submission']
 
-# %% ../../nbs/toolkit/45_submission.ipynb #19819f4c
+# %% ../../nbs/toolkit/45_submission.ipynb #be8f61c1
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -17,10 +17,11 @@ from safetensors import safe_open
 from ..data.files import atomic
 from ..data.tagging import BAD, OK
 from ..errors import InputError
-from ..modeling.folders import READY_MADE_FOLDER, Card, files_needed
+from ..modeling.folders import ENSEMBLE, READY_MADE_FOLDER, Card, files_needed
+from .committee import members_of, read_seats
 from .job import EOS, Scored
 
-# %% ../../nbs/toolkit/45_submission.ipynb #72bceacb
+# %% ../../nbs/toolkit/45_submission.ipynb #a4320cb3
 def _tagged_words(one: Scored) -> Iterator[tuple[str, str]]:
     words, gaps = one.estimate.words, one.estimate.gaps
     yield from ((word.text, word.tag or OK) for word in words)
@@ -30,15 +31,16 @@ def _tagged_words(one: Scored) -> Iterator[tuple[str, str]]:
         yield EOS.strip(), (gaps[-1].tag or OK) if gaps else BAD
 
 
-def _size(paths: list[Path]) -> tuple[int, int]:
-    """Bytes and parameters, as stored."""
-    parameters = 0
+def _size(folder: Path) -> tuple[int, int, int]:
+    """Bytes, parameters and models, as stored."""
+    members = members_of(read_seats(folder)) if (folder / ENSEMBLE).exists() else [folder]
+    paths, parameters = [path for member in members for path in files_needed(member)], 0
     for path in paths:
         if path.suffix == ".safetensors":
             with safe_open(path, "numpy") as stored:
                 names = stored.keys()
                 parameters += sum(math.prod(stored.get_slice(name).get_shape()) for name in names)
-    return sum(path.stat().st_size for path in paths), parameters
+    return sum(path.stat().st_size for path in paths), parameters, len(members)
 
 
 def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path | None, card: Card) -> None:
@@ -51,7 +53,7 @@ def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path 
             if learned[level]:
                 draft = stack.enter_context(atomic(folder / level / "predictions.txt"))
                 files[level] = stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
-                print(*_size(files_needed(model_folder or READY_MADE_FOLDER, card)), 1, sep="\n", file=files[level])
+                print(*_size(model_folder or READY_MADE_FOLDER), sep="\n", file=files[level])
         for number, one in enumerate(scored):
             if not (pair := one.record.cells.get("pair") or own_pair):
                 raise InputError("A WMT submission names its language pair. Give --pair.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKPOINT', 'CHECKPOINT_VERSION', 'RunFolder']
 
-# %% ../../nbs/toolkit/21_checkpoints.ipynb #5bc38711
+# %% ../../nbs/toolkit/21_checkpoints.ipynb #519bda76
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,32 +19,32 @@ from torch import Tensor
 from ..data.files import atomic
 from ..errors import InputError
 from ..evaluation.history import History
-from ..modeling.folders import ANY_FILES, CARD, check_vacant, read_card
-from ..scoring.estimator import Estimator
+from ..modeling.folders import ANY_FILES, CARD, Stored, check_vacant, kept_folder, read_card, write_folder
 from .recipe import Recipe
-from .run import Run
+from .state import RunState
 
-# %% ../../nbs/toolkit/21_checkpoints.ipynb #9b9c9652
+# %% ../../nbs/toolkit/21_checkpoints.ipynb #34f7b663
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_VERSION = 1
 
 
-def _tensors(run: Run) -> dict[str, Tensor]:
-    tensors = {f"best/{name}": weight for name, weight in run.best.items()}
+def _tensors(run: RunState) -> dict[str, Tensor]:
+    kinds = {step: "best" if step == run.history.best_step else str(step) for step in run.kept}
+    tensors = {f"{kind}/{name}": weight for step, kind in kinds.items() for name, weight in run.kept[step].items()}
     for name, weight in run.trainable.items():
         tensors[f"now/{name}"] = weight.detach()
         tensors |= {f"{kind}/{name}": value for kind, value in run.step.optimizer.state.get(weight, {}).items()}
     return tensors
 
 
-def _restore(run: Run, tensors: Mapping[str, Tensor]) -> None:
+def _restore(run: RunState, tensors: Mapping[str, Tensor]) -> None:
     for key, tensor in tensors.items():
         kind, name = key.split("/")
         weight = run.trainable[name]
         if kind == "now":
             weight.data.copy_(tensor)
-        elif kind == "best":
-            run.best[name] = tensor.clone()
+        elif kind == "best" or kind.isdecimal():
+            run.kept.setdefault(run.history.best_step if kind == "best" else int(kind), {})[name] = tensor.clone()
         else:
             run.step.optimizer.state[weight][kind] = tensor.to(weight.device, copy=True)
 
@@ -59,7 +59,7 @@ def _read_header(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} has format {version}, newer than this release's. Upgrade qe_mtl_nb.")
     return header
 
-# %% ../../nbs/toolkit/21_checkpoints.ipynb #305b3af6
+# %% ../../nbs/toolkit/21_checkpoints.ipynb #3a992072
 class RunFolder:
     """Where a run keeps its checkpoint and its model. With no path, nothing is kept."""
 
@@ -72,7 +72,7 @@ class RunFolder:
         changes = [
             f"{name} was {stored[name]!r}, not {wanted[name]!r}" for name in wanted if stored[name] != wanted[name]
         ]
-        changes += [f"other {split} data" for split in hashes if hashes[split] != self.hashes[split]]
+        changes += [f"other {split} data" for split in hashes if hashes[split] != self.hashes.get(split)]
         if changes:
             raise InputError(f"{self.path} holds another run ({'; '.join(changes)}). Choose another output folder.")
 
@@ -91,15 +91,15 @@ class RunFolder:
             check_vacant(self.path)
         return finished
 
-    def resume(self, run: Run) -> None:
+    def resume(self, run: RunState) -> None:
         if self.path and (file := self.path / CHECKPOINT).exists():
             header = _read_header(file)
-            _restore(run, load_file(file))
             run.history = History.model_validate(header["history"])
+            _restore(run, load_file(file))
             run.step.weights = None if header["task_weights"] is None else np.array(header["task_weights"])
         run.processes.wait_for_everyone()
 
-    def save_checkpoint(self, run: Run) -> None:
+    def save_checkpoint(self, run: RunState) -> None:
         if self.path and run.processes.is_main_process:
             header = {
                 "format_version": CHECKPOINT_VERSION,
@@ -111,11 +111,16 @@ class RunFolder:
             with atomic(self.path / CHECKPOINT) as draft:
                 save_file(_tensors(run), draft, {"run": json.dumps(header)})
 
-    def save_model(self, run: Run, model: Estimator) -> None:
+    def save_model(self, run: RunState, step: int) -> Stored:
+        """End the run with the model of `step`. That of the best step comes last, and completes the folder."""
+        stored = run.finish(step)
         if self.path and run.processes.is_main_process:
+            folder = kept_folder(self.path, run.history, step)
             # Any of these is left over from a save of this run that was cut short.
-            for name in ANY_FILES:
-                (self.path / name).unlink(missing_ok=True)
-            model.save(self.path)
-            (self.path / CHECKPOINT).unlink()
+            for name in (CARD, *ANY_FILES):
+                (folder / name).unlink(missing_ok=True)
+            write_folder(folder, stored)
+            if folder == self.path:
+                (self.path / CHECKPOINT).unlink()
         run.processes.wait_for_everyone()
+        return stored

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TrainingData']
 
-# %% ../../nbs/toolkit/19_training_data.ipynb #6145e72b
+# %% ../../nbs/toolkit/19_training_data.ipynb #f2de84f6
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -18,9 +18,9 @@ from ..data.rows import TAG_COLUMNS, checked_rows, fingerprint
 from ..data.user_data import hold_out
 from ..errors import InputError
 from ..modeling.scale import Scale
-from .recipe import Recipe, weighting_of
+from .recipe import Recipe, tasks_of, total_steps
 
-# %% ../../nbs/toolkit/19_training_data.ipynb #5780e3b1
+# %% ../../nbs/toolkit/19_training_data.ipynb #a6508704
 def _has(rows: Iterable[Mapping[str, Any]], column: str) -> bool:
     return any(row[column] is not None for row in rows)
 
@@ -36,8 +36,14 @@ class TrainingData:
         self.hashes = {"train": fingerprint(self.train), "dev": fingerprint(self.dev)}
 
         column = recipe.score or ("hter" if _has(self.train, "hter") and not _has(self.train, "da") else "da")
-        self.scale = Scale.fit(column, [score for row in self.train if (score := row[column]) is not None])
-        needs = {task: {"sentence": column, "word": "tags"}[task] for task in weighting_of(recipe).tasks}
+        scores = [score for row in self.train if (score := row[column]) is not None]
+        self.scale = Scale.fit(column, scores, standardised=not recipe.sigmoid)
+        needs: dict[str, str] = {"sentence": column} if "sentence" in tasks_of(recipe) else {}
+        if recipe.sigmoid and needs and not all(0 <= score <= 1 for score in scores):
+            span = f"{min(scores):g} to {max(scores):g}"
+            raise InputError(f"A sigmoid head gives 0 to 1, but {column!r} runs from {span}. Set sigmoid to false.")
+        if recipe.method != "stl-sentence":
+            needs["word"] = TAG_COLUMNS[recipe.level or "words"]
         for task, label in needs.items():
             for name, split in {"train": self.train, "dev": self.dev}.items():
                 if not _has(split, label):
@@ -45,11 +51,11 @@ class TrainingData:
                         f"The method {recipe.method!r} needs {task} labels, but no {name} row has {label!r}. "
                         "Add scores, tags or post-edits, or choose a single-task method: stl-sentence or stl-word."
                     )
-        self.levels = [level for level, tags in TAG_COLUMNS.items() if "word" in needs and _has(self.train, tags)]
+        tagged = [level for level, tags in TAG_COLUMNS.items() if "word" in needs and _has(self.train, tags)]
+        self.levels = [level for level in tagged if recipe.level in (None, level)]
 
         self._steps_per_epoch = math.ceil(len(self.train) / recipe.batch_size)
-        steps = math.ceil(recipe.epochs * self._steps_per_epoch)
-        self.total_steps = min(steps, recipe.max_steps or steps)
+        self.total_steps = total_steps(recipe, self._steps_per_epoch)
         self._shuffled = lru_cache(maxsize=1)(self._shuffle)
 
     def _shuffle(self, epoch: int) -> NDArray[np.int64]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NO_TAG', 'Labels', 'labels_of', 'task_losses', 'linear_weights']
 
-# %% ../../nbs/lessons/07_losses.ipynb #9fc169ca
+# %% ../../nbs/lessons/07_losses.ipynb #5cd4f396
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,29 +17,38 @@ from torch.nn.functional import cross_entropy
 
 from ..data.rows import TAG_COLUMNS, Row, slot_counts
 from ..data.tagging import BAD
+from ..modeling.encoding import Encoded
 from ..modeling.model import Output
 from ..modeling.scale import Scale
 
-# %% ../../nbs/lessons/07_losses.ipynb #5f1009f9
+# %% ../../nbs/lessons/07_losses.ipynb #ee87b8c2
 NO_TAG = -100
 
 
 class Labels(NamedTuple):
     scores: Tensor  # NaN where a row has none
     tags: Tensor  # `NO_TAG` where a row has none
+    levels: Tensor  # For each tag: 0 in the source, 1 for a word, 2 for a gap
 
     def counts(self) -> dict[str, int]:
-        """How many labels each task has."""
-        return {"sentence": int((~self.scores.isnan()).sum()), "word": int((self.tags != NO_TAG).sum())}
+        """How many labels each task has, and each level of the word task."""
+        by_level = self.levels[self.tags != NO_TAG].bincount(minlength=len(TAG_COLUMNS)).tolist()
+        by_task = {"sentence": int((~self.scores.isnan()).sum()), "word": sum(by_level)}
+        return by_task | dict(zip(TAG_COLUMNS, by_level, strict=True))
 
 
-def labels_of(rows: Sequence[Row], scale: Scale) -> Labels:
-    tags = []
-    for level, column in TAG_COLUMNS.items():
-        for row in rows:
+def labels_of(rows: Sequence[Row], scale: Scale, encoded: Sequence[Encoded] = ()) -> Labels:
+    """`encoded` is needed only if every subword carries its word's label."""
+    tags: list[int] = []
+    levels: list[int] = []
+    for place, (level, column) in enumerate(TAG_COLUMNS.items()):
+        for number, row in enumerate(rows):
             given = row[column]
-            tags += [NO_TAG] * slot_counts(row)[level] if given is None else [int(tag == BAD) for tag in given]
-    return Labels(torch.tensor([scale.to_model(row[scale.column]) for row in rows]), torch.tensor(tags))
+            own = [NO_TAG] * slot_counts(row)[level] if given is None else [int(tag == BAD) for tag in given]
+            tags += np.repeat(own, encoded[number].sizes.get(level, 1) if encoded else 1).tolist()
+        levels += [place] * (len(tags) - len(levels))
+    scores = [scale.to_model(row[scale.column]) for row in rows]
+    return Labels(torch.tensor(scores), torch.tensor(tags), torch.tensor(levels))
 
 # %% ../../nbs/lessons/07_losses.ipynb #6968ba0e
 def task_losses(output: Output, labels: Labels, counts: dict[str, int]) -> dict[str, Tensor]:

@@ -5,22 +5,24 @@
 # %% auto #0
 __all__ = ['starting_model']
 
-# %% ../../nbs/toolkit/52_starting.ipynb #fa97964c
+# %% ../../nbs/toolkit/52_starting.ipynb #e2d88926
 from accelerate.utils import set_seed
 from torch import nn
 
 from ..errors import InputError
 from ..modeling.encoders import load_encoder, load_tokenizer, longest_window
 from ..modeling.encoding import Subwords
-from ..modeling.folders import folder_of, read_folder
+from ..modeling.folders import folder_of, read_card, read_folder
 from ..modeling.model import QEModel
 from ..modeling.scale import Scale
 from .recipe import Recipe, architecture_of
 
-# %% ../../nbs/toolkit/52_starting.ipynb #e45f3c28
+# %% ../../nbs/toolkit/52_starting.ipynb #2f1f8154
 def _inherit(model: QEModel, earlier: QEModel, turn_score: bool) -> None:
-    model.load_state_dict(earlier.own_weights(), strict=False)
-    if turn_score and model.architecture.sentence_head:
+    shapes = {name: weight.shape for name, weight in model.own_weights().items()}
+    fitting = {name: weight for name, weight in earlier.own_weights().items() if shapes.get(name) == weight.shape}
+    model.load_state_dict(fitting, strict=False)
+    if turn_score and model.architecture.sentence_head and earlier.architecture.sentence_head:
         last = [layer for layer in model.heads["sentence"].modules() if isinstance(layer, nn.Linear)][-1]
         for weight in last.parameters():
             weight.data.neg_()
@@ -41,9 +43,9 @@ def starting_model(recipe: Recipe, scale: Scale) -> tuple[QEModel, Subwords]:
     """The model before its first step, for scores on `scale`."""
     earlier = None
     if folder := folder_of(recipe.encoder):
-        if recipe.layers is not None:
+        if recipe.layers is not None and read_card(folder).subtasks:
             raise InputError(f"{recipe.encoder} is a trained model, which keeps all of its layers. Leave out `layers`.")
-        earlier, subwords, card, *_ = read_folder(folder, recipe.dropout)
+        earlier, subwords, card, *_ = read_folder(folder, recipe.dropout, recipe.layers)
         encoder = earlier.encoder
     else:
         encoder = load_encoder(recipe.encoder, recipe.layers, recipe.dropout)

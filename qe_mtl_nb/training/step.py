@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Weighting', 'Outcome', 'Step']
 
-# %% ../../nbs/lessons/09_step.ipynb #58b106db
+# %% ../../nbs/lessons/09_step.ipynb #8dc8ec0b
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -17,19 +17,20 @@ from torch import Tensor
 
 from ..evaluation.history import StepRecord
 from ..modeling.devices import sum_across_processes
-from ..modeling.model import QEModel
+from ..modeling.model import Output, QEModel
 from ..modeling.packing import Batch
 from .gradients import TaskGradients
 from .losses import Labels, task_losses
 from .nash import NoAgreement
 
-# %% ../../nbs/lessons/09_step.ipynb #f28bfe03
+# %% ../../nbs/lessons/09_step.ipynb #3933b6f5
 @dataclass(frozen=True)
 class Weighting:
     tasks: Sequence[str]
     fixed: NDArray[np.float64] | None = None  # Constant weights, or else ...
     rule: Callable[[NDArray[np.float64]], NDArray[np.float64]] | None = None  # ... a function of the Gram matrix
     every: int = 1  # Steps from one Gram matrix to the next
+    losses: Callable[[Output, Labels, dict[str, int]], dict[str, Tensor]] = task_losses  # By task
 
 # %% ../../nbs/lessons/09_step.ipynb #7a2d0d7b
 def _bargain(weighting: Weighting, gram: NDArray[np.float64]) -> tuple[NDArray[np.float64] | None, list[str]]:
@@ -60,7 +61,7 @@ class Outcome:
         events = self.events if self.finite else sorted({*self.events, "non_finite"})
         return StepRecord.of(step, self.tasks, self.losses.tolist(), self.weights, self.gram, events)
 
-# %% ../../nbs/lessons/09_step.ipynb #94c38c5d
+# %% ../../nbs/lessons/09_step.ipynb #2be197eb
 class Step:
     """Updates a model from one batch at a time."""
 
@@ -76,7 +77,8 @@ class Step:
         totals = rows.new_zeros(len(self.weighting.tasks))
         for part in parts:
             batch, labels = send_to_device(part, rows.device, non_blocking=True)
-            losses = list(task_losses(self.model(batch, self.bfloat16), labels, counts).values())
+            by_task = self.weighting.losses(self.model(batch, self.bfloat16), labels, counts)
+            losses = [by_task[task] for task in self.weighting.tasks]
             totals += torch.stack(losses).detach()
             if not apart and self.weights is not None:
                 losses = [torch.stack([loss * float(w) for loss, w in zip(losses, self.weights, strict=True)]).sum()]

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+from helpers import SOURCE, TRANSLATION, train, write_lines
+from safetensors.torch import load_file
+from transformers import AutoModelForMaskedLM
+
+import qe_mtl_nb as qe
+from qe_mtl_nb.modeling.encoders import M_BERT, REVISIONS, load_tokenizer
+from qe_mtl_nb.modeling.encoding import GAP, Subwords, encode
+from qe_mtl_nb.training import parallel_text
+from qe_mtl_nb.training.masking import mask_words
+from qe_mtl_nb.training.parallel_text import ParallelText
+from qe_mtl_nb.training.pretraining import PretrainingRun
+
+RECIPE = qe.Recipe.preset("smoke", epochs=2, evaluate_every=4)
+
+
+@pytest.fixture
+def files(sample, tmp_path):
+    return [write_lines(tmp_path / side, sample["train"][side]) for side in ("source", "translation")]
+
+
+def test_whole_words_are_hidden_on_both_sides():
+    subwords, words = Subwords(load_tokenizer("tiny")), ["unbelievably"] * 20
+    encoded, width = encode(subwords, words, words, gap_tokens=True), len(subwords.of(words[0]))
+    draws = [mask_words(encoded, -2, np.random.default_rng(seed)) for seed in range(60)]
+    assert width > 1 and all(draw.answers == subwords.of(words[0]) * 6 for draw in draws)
+    assert all(draw.encoded.ids.count(-2) == 6 * width and draw.encoded.ids.count(GAP) == 21 for draw in draws)
+    assert {at for draw in draws for at in draw.encoded.words_at} >= {*encoded.source_at, *encoded.words_at}
+
+
+def test_an_epoch_has_each_row_once_and_no_held_out_source(tmp_path, monkeypatch):
+    monkeypatch.setattr(parallel_text, "_BATCHES_IN_BLOCK", 2)
+    sources, targets = [f"s{n % 70}" for n in range(100)] + [" "], [f"t{n}" for n in range(101)]
+    with pytest.warns(UserWarning, match="1 of 101 rows are blank"):
+        text = ParallelText(write_lines(tmp_path / "s", sources), write_lines(tmp_path / "t", targets), 7, 0)
+    batches = [text.pairs_of_step(number) for number in range(2 * text.steps_per_epoch)]
+    held_out = {source for source, _ in text.held_out}
+    expected = [pair for pair in zip(sources[:100], targets[:100], strict=True) if pair[0] not in held_out]
+    assert sorted(pair for batch in batches for pair in batch) == sorted(expected * 2)
+    assert all(text.pairs_of_step(number) == batches[number] for number in reversed(range(len(batches))))
+
+
+def test_it_learns_and_resumes_exactly(files, tmp_path, monkeypatch):
+    losses, batch = qe.pretrain(*files, RECIPE, tmp_path / "unbroken", progress=False), PretrainingRun.batch
+    assert losses[max(losses)] < losses[0] - 0.1
+
+    def dying(run, number):
+        if number == 11:
+            raise KeyboardInterrupt
+        return batch(run, number)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(PretrainingRun, "batch", dying)
+        qe.pretrain(*files, RECIPE, tmp_path / "resumed", progress=False)
+    assert qe.pretrain(*files, RECIPE, tmp_path / "resumed", progress=False) == losses
+    for name in ["model.safetensors", "heads.safetensors"]:
+        torch.testing.assert_close(*(load_file(tmp_path / f / name) for f in ["unbroken", "resumed"]), rtol=0, atol=0)
+    with pytest.raises(qe.InputError, match="other train data"):
+        qe.pretrain(*reversed(files), RECIPE, tmp_path / "resumed")
+
+
+@pytest.mark.filterwarnings("ignore:The run collapsed")
+@pytest.mark.parametrize("fields", [{"layers": 1}, {"method": "stl-sentence"}, {"adapter_rank": 2}])
+def test_any_recipe_starts_from_it(files, small, tmp_path, fields):
+    qe.pretrain(*files, RECIPE, tmp_path / "encoder", progress=False)
+    train(small, tmp_path / "model", encoder=str(tmp_path / "encoder"), learning_rate=1e-9, **fields)
+    stored, tuned = (load_file(tmp_path / folder / "model.safetensors") for folder in ["encoder", "model"])
+    torch.testing.assert_close(tuned, {name: stored[name] for name in tuned})
+    assert qe.load(tmp_path / "model").predict([SOURCE], [TRANSLATION])[0].score is not None
+
+
+def test_the_command(files, run):
+    def pretrain(source, target, *more):
+        return run(
+            "pretrain", "-s", source, "-t", target, "--profile", "smoke", "--set", "max_steps=2", "-o", "e", *more
+        )
+
+    few = write_lines("few", ["one", "two"])
+    assert "few has 2" in pretrain(files[0], few).err
+    assert "too few different sentences" in pretrain(few, few).err
+    assert "adapter_rank" in pretrain(*files, "--set", "adapter_rank=2").err
+    assert "step 2: held-out loss" in pretrain(*files).out
+    assert "is a pre-trained encoder" in run("score", "--model", "e", "-s", few, "-t", few).err
+
+
+def test_the_loss_is_that_of_berts_own_masked_language_model(hub, files):
+    recipe = qe.Recipe.preset("qe-bert", gaps="neighbours", freeze_embeddings=True, frozen_layers=12)
+    run = PretrainingRun(recipe, ParallelText(*files, 16, 0), None, False, torch.device("cpu"))
+    stock, terms = AutoModelForMaskedLM.from_pretrained(M_BERT, revision=REVISIONS[M_BERT]), []
+    for encoded, answers in run._held_out:
+        segments = [int(at >= encoded.target.start) for at in range(len(encoded.ids))]
+        with torch.no_grad():
+            logits = stock(torch.tensor([encoded.ids]), token_type_ids=torch.tensor([segments])).logits[0]
+        terms += (-logits[encoded.words_at].log_softmax(-1)[range(len(answers)), answers]).tolist()
+    assert run.dev_metrics()["masked_loss"] == pytest.approx(np.mean(terms), rel=1e-4)

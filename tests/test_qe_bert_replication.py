@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import qe_mtl_nb as qe
+from qe_mtl_nb.replication import qe_bert_tables
+from qe_mtl_nb.replication.qe_bert_experiment import gold_splits, run_training
+from qe_mtl_nb.replication.qe_bert_grid import QeBertDesign, QeBertResults
+from qe_mtl_nb.replication.qe_bert_tables import published, tally_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
+
+
+def test_published_f1_scores_multiply():
+    products = {key: value for key, value in published().items() if key[0] == "dev" and key[3].endswith("f1_mult")}
+    assert len(products) == 24
+    for (*system, metric), value in products.items():
+        bad, ok = (published()[*system, metric.replace("mult", name)] for name in ("bad", "ok"))
+        assert bad * ok == pytest.approx(value, abs=2e-4)
+
+
+def test_an_ensemble_of_records_is_the_ensemble_of_their_models(corpora, tmp_path, monkeypatch):
+    design = QeBertDesign.of("smoke", {"max_steps": 12, "evaluate_every": 6, "learning_rate": 1e-2})
+    plan = design.plan("en-ru", "sent-word-10 sent-word-30", 0)
+    for training in plan:
+        run_training(design, training, tmp_path, keep_model=True)
+    results, folders = QeBertResults(tmp_path), [tmp_path / "models/qe-bert" / training.name for training in plan]
+    assert tally_of(results, "Multitask-Sent-Word Ensemble", "en-ru", "test", 0) is None
+    for selection in "AB":
+        monkeypatch.setitem(qe_bert_tables.SYSTEMS, selection, ([training.method for training in plan], selection))
+        expected = qe.evaluate(qe.ensemble(folders, selection), gold_splits("en-ru")["test"])
+        found = tally_of(results, selection, "en-ru", "test", 0).metrics()
+        assert found == pytest.approx(expected, abs=2e-3, nan_ok=True)
+
+
+def test_the_command_adds_to_the_main_papers_metrics(run, corpora):
+    Path("out").mkdir()
+    header = "paper,setting,pair,method,seed,split,metric,value"
+    Path("out/metrics.csv").write_text(f"{header}\nmtl,single-pair,ro-en,ls,0,test,pearson,0.5\n")
+    command = ["replicate", "--paper", "qe-bert", "--profile", "smoke", "--pair", "en-ru", "-o", "out"]
+    done = run(*command, "--method", "sentence")
+    assert not done.failed, done.err
+    assert set(pd.read_csv("out/metrics.csv")["paper"]) == {"mtl", "qe-bert"}
+    table = pd.read_csv("out/tables/qe-bert_0/table-4.csv").dropna(subset="value")
+    assert set(table["system"]) == {"Sent"} and set(table["pair"]) == {"en-ru"}
+    assert "15 of 16 trainings" in run(*command, "--dry-run").out
+    assert "another recipe" in run(*command, "--set", "dropout=0.3").err
+    assert "main paper's grid" in run(*command, "--setting", "zero-shot").err
