@@ -9,7 +9,7 @@ endif
 
 DEMO := runs/demo-$(subst /,-,$(PAIR))
 
-.PHONY: demo test lint lab export outputs bench ready-made
+.PHONY: demo test lint lab export outputs bench ready-made docs test-package
 
 demo: .venv/installed
 	$(BIN)/qe-mtl train --pair $(PAIR) --method nash --profile cpu --output $(DEMO) $(if $(filter sample,$(PAIR)),--epochs 6)
@@ -41,6 +41,14 @@ export: .venv/installed
 outputs: export
 	$(BIN)/nbdev-test --save --flags download --n-workers 1
 	$(BIN)/nbdev-clean
+
+# Needs Quarto on the path.
+docs: .venv/installed
+	$(BIN)/nbdev-docs
+
+# Installs a wheel, or else PACKAGE=git+file://..., in a new environment, and uses it there.
+test-package: .venv/installed
+	PYTHON=$(PYTHON) tests/package.sh $(PACKAGE)
 
 bench: .venv/installed .venv-peer/installed
 	mkdir -p runs/bench

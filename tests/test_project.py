@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 from helpers import ROOT
@@ -71,3 +72,8 @@ def test_links_between_notebooks_lead_somewhere():
     for page, text in pages.items():
         for target in re.findall(r"\]\(([\w./-]+)\)", text):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_map_of_the_papers_names_functions_that_exist():
+    names = re.findall(r"`(\w+\.\w+\.\w+)`", (ROOT / "nbs/manual/papers.ipynb").read_text("utf-8"))
+    assert names and all(callable(resolve_name(f"qe_mtl_nb.{name}")) for name in names)
