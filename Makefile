@@ -42,8 +42,8 @@ outputs: export
 	$(BIN)/nbdev-test --save --flags download --n-workers 1
 	$(BIN)/nbdev-clean
 
-# Needs Quarto on the path.
 docs: .venv/installed
+	@command -v quarto > /dev/null || { echo "Install Quarto first: https://quarto.org"; exit 1; }
 	$(BIN)/nbdev-docs
 
 # Installs a wheel, or else PACKAGE=git+file://..., in a new environment, and uses it there.
