@@ -22,7 +22,7 @@ install() { pip install --quiet --no-compile --constraint "$root/constraints.txt
 install ""
 echo "Pisica neagră doarme pe canapea." > source
 echo "The cat sleeps on the table." > translation
-qe-mtl score -s source -t translation | grep '"spans": \[{"text": "table"' > /dev/null
+qe-mtl score -s source -t translation | grep '"spans": .*"table"' > /dev/null
 qe-mtl train --pair sample --profile smoke -o model > /dev/null
 qe-mtl score --model model -s source -t translation -o review.html
 

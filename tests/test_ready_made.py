@@ -34,6 +34,11 @@ def test_golden_predictions(ready_made, golden):
     assert [span.text for span in estimate.spans] == golden["spans"]
 
 
+def test_the_readmes_example_prints_what_it_says(ready_made):
+    (estimate,) = ready_made.predict([SOURCE], [TRANSLATION])
+    assert f"# {estimate.score:.2f} {estimate.marked}\n" in (ROOT / "README.md").read_text("utf-8")
+
+
 def test_score_needs_no_model_no_pair_and_after_the_first_use_no_network(ready_made, tmp_path):
     texts = ["-s", write_lines(tmp_path / "s", [SOURCE]), "-t", write_lines(tmp_path / "t", [TRANSLATION])]
     command = [sys.executable, "-m", "qe_mtl_nb.cli", "score", *texts, "--device", "cpu"]

@@ -48,7 +48,7 @@ _TYPICAL = [
     ("The museum opens again next spring .", "博物馆 将 于 明年 春天 重新 开放 。"),
 ]
 
-# %% ../../nbs/toolkit/17_inference.ipynb #89c4c1a1
+# %% ../../nbs/toolkit/17_inference.ipynb #bd151660
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 
@@ -74,7 +74,7 @@ class Predictor:
     @torch.no_grad()
     def _run(self, rows: Sequence[Encoded]) -> list[Prediction]:
         self.model.eval()
-        batches, outputs = list(_batches(rows, 1536 if self.device.type == "cpu" else 16_384)), []
+        batches, outputs = list(_batches(rows, 768 if self.device.type == "cpu" else 16_384)), []
         for batch in batches:
             packed = send_to_device(pack(batch, self.model.architecture.window), self.device, non_blocking=True)
             outputs.append(self.model(packed, self.precision == "bfloat16"))
