@@ -38,7 +38,7 @@ def _troubles(predictions: list[Prediction], card: Card, history: History) -> It
     if skipped := sum(bool({"opposed", "non_finite"} & set(record.events)) for record in history.steps):
         yield f"{skipped} of {len(history.steps)} steps were skipped: {history.events}."
 
-# %% ../../nbs/toolkit/18_run.ipynb #fcd72727
+# %% ../../nbs/toolkit/18_run.ipynb #b32ac261
 class Run(RunState):
     def __init__(self, recipe: Recipe, data: TrainingData, device: torch.device) -> None:
         self.data, self.total_steps = data, data.total_steps
@@ -86,6 +86,7 @@ class Run(RunState):
             data_hashes=data.hashes,
             dev_metrics=Tally(data.dev, predictions, data.scale.column, thresholds, pair_thresholds).metrics(),
         )
-        for trouble in _troubles(predictions, card, self.history):
-            warnings.warn(trouble, stacklevel=3)
+        # A checkpoint that was kept for one subtask may well be poor at the others.
+        for trouble in _troubles(predictions, card, self.history) if step == self.history.best_step else []:
+            warnings.warn(trouble, stacklevel=4)
         return Stored(self.model, self.subwords, card, self.history, adapter)
