@@ -9,6 +9,7 @@ import pytest
 from qe_mtl_nb.replication import replicate
 from qe_mtl_nb.replication.grid import Design
 from qe_mtl_nb.replication.jobs import NOTEBOOKS, Job, run_locally
+from qe_mtl_nb.replication.qe_bert_grid import QeBertDesign, QeBertResults
 from qe_mtl_nb.replication.results import Results
 
 SMOKE = ["replicate", "--profile", "smoke", "--pair", "en-mr-small", "--setting", "single-pair", "-o", "out"]
@@ -69,6 +70,8 @@ def test_shipped_notebooks_take_parameters_and_quote_no_corpus(name):
 
 
 def test_the_projects_own_records_open_and_match_their_digest():
-    results = Results.shipped("cpu")
+    results, qe_bert = Results.shipped("cpu"), QeBertResults.shipped("cpu")
     assert results.design == Design.of("cpu"), "The recipe of a grid that has begun must not change."
-    pd.testing.assert_frame_equal(pd.read_csv(results.folder / "metrics.csv"), results.metrics(), atol=1e-6)
+    assert qe_bert.first.design == QeBertDesign.of("cpu")
+    both = pd.concat([results.metrics(), qe_bert.metrics()], ignore_index=True)
+    pd.testing.assert_frame_equal(pd.read_csv(results.folder / "metrics.csv"), both, atol=1e-6)
