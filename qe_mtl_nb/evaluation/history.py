@@ -19,8 +19,10 @@ from pydantic import BaseModel
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../../nbs/toolkit/13_history.ipynb #40ce4e54
+# %% ../../nbs/toolkit/13_history.ipynb #d764a2a3
 class StepRecord(BaseModel, ser_json_inf_nan="strings"):
+    """One training step."""
+
     step: int
     losses: dict[str, float]
     weights: dict[str, float]  # Empty if no weights could be agreed on
@@ -57,6 +59,8 @@ SUBTASK_METRICS = {"sentence": "pearson", "source": "source_f1_mult", "words": "
 
 
 class DevRecord(BaseModel, ser_json_inf_nan="strings"):
+    """One evaluation on the dev set."""
+
     step: int
     quality: float  # The mean of the metrics that the run watches
     metrics: dict[str, float]  # With the likelier tag

@@ -60,7 +60,7 @@ class QeBertDesign(BaseDesign, frozen=True):
     def rows_seen(self, training: Training) -> int:
         return total_steps(self.recipe, PAIRS[training.pair] // self.recipe.batch_size) * self.recipe.batch_size
 
-# %% ../../nbs/toolkit/58_qe_bert_grid.ipynb #32cc0803
+# %% ../../nbs/toolkit/58_qe_bert_grid.ipynb #d1a64f19
 class Answers(BaseModel):
     """A system's output for one split."""
 
@@ -69,6 +69,8 @@ class Answers(BaseModel):
 
 
 class QeBertRecord(BaseRecord):
+    """A finished run of QE BERT's grid."""
+
     design: QeBertDesign
     pretraining: dict[int, float]  # The held-out masked-word loss, by step
     metrics: dict[str, dict[str, float]]  # By split, for selection A

@@ -27,11 +27,13 @@ from ..errors import InputError
 from ..evaluation.history import History
 from .grid import BaseDesign, Training
 
-# %% ../../nbs/toolkit/57_records.ipynb #da92596d
+# %% ../../nbs/toolkit/57_records.ipynb #a238d185
 RECORD_VERSION = 1
 
 
 class BaseRecord(BaseModel, ser_json_inf_nan="strings"):
+    """What both papers' records hold."""
+
     format_version: int = RECORD_VERSION
     library_version: str
     design: BaseDesign

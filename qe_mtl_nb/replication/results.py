@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from .grid import Design
 from .records import BaseRecord, Records
 
-# %% ../../nbs/toolkit/31_results.ipynb #a79c89d5
+# %% ../../nbs/toolkit/31_results.ipynb #44e6e805
 class PairResult(BaseModel, ser_json_inf_nan="strings"):
     """One model on one pair's test set."""
 
@@ -26,6 +26,8 @@ class PairResult(BaseModel, ser_json_inf_nan="strings"):
 
 
 class RunRecord(BaseRecord):
+    """A finished run, with its result on each pair that it was tested on."""
+
     design: Design
     pairs: dict[str, PairResult]
 
