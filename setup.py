@@ -20,6 +20,7 @@ setup(
         "qe_mtl_nb.assets": [
             "checksums.txt",
             "review.html",
+            "tiny-tokenizer.json",
             "sample/*",
             "published/*",
             "ready_made/*",

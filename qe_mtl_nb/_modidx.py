@@ -297,8 +297,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'qe_mtl_nb/modeling/encoders.py'),
                                              'qe_mtl_nb.modeling.encoders._tiny_config': ( 'toolkit/encoders.html#_tiny_config',
                                                                                            'qe_mtl_nb/modeling/encoders.py'),
-                                             'qe_mtl_nb.modeling.encoders._tiny_tokenizer': ( 'toolkit/encoders.html#_tiny_tokenizer',
-                                                                                              'qe_mtl_nb/modeling/encoders.py'),
                                              'qe_mtl_nb.modeling.encoders.encoder_files': ( 'toolkit/encoders.html#encoder_files',
                                                                                             'qe_mtl_nb/modeling/encoders.py'),
                                              'qe_mtl_nb.modeling.encoders.load_encoder': ( 'toolkit/encoders.html#load_encoder',

@@ -1,7 +1,9 @@
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from openpyxl import Workbook
 
@@ -15,6 +17,21 @@ SOURCE, TRANSLATION = "Pisica neagră doarme pe canapea.", "The cat sleeps on th
 def train(corpus, output=None, device="cpu", **fields):
     recipe = qe.Recipe.preset("smoke", **{"epochs": 2, "dropout": 0.0} | fields)
     return qe.train(corpus, recipe, output, device=device, progress=False)
+
+
+@contextmanager
+def killed_at(step, kind_of_run):
+    """The block must be interrupted as it asks for this step's batch."""
+    batch = kind_of_run.batch
+
+    def dying(run, number):
+        if number == step:
+            raise KeyboardInterrupt
+        return batch(run, number)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(kind_of_run, "batch", dying)
+        yield
 
 
 def weights(model):

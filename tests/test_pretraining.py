@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SOURCE, TRANSLATION, train, write_lines
+from helpers import SOURCE, TRANSLATION, killed_at, train, write_lines
 from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
@@ -42,17 +42,11 @@ def test_an_epoch_has_each_row_once_and_no_held_out_source(tmp_path, monkeypatch
     assert all(text.pairs_of_step(number) == batches[number] for number in reversed(range(len(batches))))
 
 
-def test_it_learns_and_resumes_exactly(files, tmp_path, monkeypatch):
-    losses, batch = qe.pretrain(*files, RECIPE, tmp_path / "unbroken", progress=False), PretrainingRun.batch
+def test_it_learns_and_resumes_exactly(files, tmp_path):
+    losses = qe.pretrain(*files, RECIPE, tmp_path / "unbroken", progress=False)
     assert losses[max(losses)] < losses[0] - 0.1
 
-    def dying(run, number):
-        if number == 11:
-            raise KeyboardInterrupt
-        return batch(run, number)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(PretrainingRun, "batch", dying)
+    with killed_at(11, PretrainingRun):
         qe.pretrain(*files, RECIPE, tmp_path / "resumed", progress=False)
     assert qe.pretrain(*files, RECIPE, tmp_path / "resumed", progress=False) == losses
     for name in ["model.safetensors", "heads.safetensors"]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import SOURCE, TRANSLATION, numbers, rows, train, weights, write_lines
+from helpers import SOURCE, TRANSLATION, killed_at, numbers, rows, train, weights, write_lines
 
 import qe_mtl_nb as qe
 from qe_mtl_nb.data.rows import TAG_COLUMNS
@@ -98,16 +98,8 @@ def test_the_sigmoid_head_learns_hter_as_it_is(small):
         train(small, **QE_BERT | {"score": "da"})
 
 
-def test_each_subtasks_best_checkpoint_is_kept_through_a_kill(small, members, tmp_path, monkeypatch):
-    batch = Run.batch
-
-    def dying(run, number):
-        if number == 13:
-            raise KeyboardInterrupt
-        return batch(run, number)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "batch", dying)
+def test_each_subtasks_best_checkpoint_is_kept_through_a_kill(small, members, tmp_path):
+    with killed_at(13, Run):
         train(small, tmp_path, **BRISK)
     history = train(small, tmp_path, **BRISK).history
     assert len(set(history.best_steps.values())) > 1

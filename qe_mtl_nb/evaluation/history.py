@@ -19,7 +19,7 @@ from pydantic import BaseModel
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../../nbs/toolkit/13_history.ipynb #d764a2a3
+# %% ../../nbs/toolkit/13_history.ipynb #3838d0d0
 class StepRecord(BaseModel, ser_json_inf_nan="strings"):
     """One training step."""
 
@@ -52,7 +52,7 @@ class StepRecord(BaseModel, ser_json_inf_nan="strings"):
         )
 
 
-# What early stopping watches, at the sentence level and at the word level.
+# The headline metrics, at the sentence level and at the word level.
 MAIN_METRICS = ("pearson", "words_mcc")
 # What a run that keeps each subtask's best checkpoint watches: the measures of the WMT19 task.
 SUBTASK_METRICS = {"sentence": "pearson", "source": "source_f1_mult", "words": "words_f1_mult", "gaps": "gaps_f1_mult"}

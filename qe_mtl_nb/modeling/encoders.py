@@ -6,24 +6,19 @@
 __all__ = ['TINY', 'MINI_LM', 'XLM_R', 'M_BERT', 'REVISIONS', 'quietly', 'load_tokenizer', 'encoder_files', 'load_encoder',
            'longest_window']
 
-# %% ../../nbs/toolkit/08_encoders.ipynb #bd4d06f1
-import math
-import string
-from collections import Counter
+# %% ../../nbs/toolkit/08_encoders.ipynb #ea63aaa2
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
 import torch
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel, PreTrainedModel, XLMRobertaConfig, XLMRobertaModel
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
-from ..data.columns import TEXT_COLUMNS, Columns
 from ..data.downloads import ASSETS
-from ..data.tables import read_records
 from ..errors import InputError
 from .packing import PACKED_ATTENTION, first_position
 from .products import use_fastest_product
@@ -41,27 +36,8 @@ REVISIONS = {
 }
 _MODEL_TYPES = ("bert", "xlm-roberta")
 
-# %% ../../nbs/toolkit/08_encoders.ipynb #9cdd7f04
+# %% ../../nbs/toolkit/08_encoders.ipynb #85aa1a29
 _TINY_VOCABULARY = 2000
-
-
-def _tiny_tokenizer() -> Tokenizer:
-    records = read_records(ASSETS / "sample" / "sample.tsv", Columns(TEXT_COLUMNS))
-    words = [f"▁{word}" for record in records for text in record.cells.values() for word in text.split()]
-    letters = Counter("".join(words) + string.ascii_letters + string.digits + string.punctuation)
-    stems = [word.rstrip(string.punctuation) for word in words]
-    runs = Counter(stem[i:j] for stem in stems for i in range(len(stem)) for j in range(i + 2, len(stem) + 1))
-    special = ["<s>", "<pad>", "</s>", "<unk>"]
-    counts = [*letters.items(), *runs.most_common(_TINY_VOCABULARY - len(special) - len(letters))]
-    pieces = [(token, 0.0) for token in special] + [(piece, math.log(n / letters.total())) for piece, n in counts]
-
-    tokenizer = Tokenizer(models.Unigram(pieces, unk_id=3))
-    tokenizer.add_special_tokens(special)
-    tokenizer.normalizer = normalizers.Sequence([normalizers.Nmt(), normalizers.NFKC(), normalizers.Strip()])
-    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
-    frame = [("<s>", 0), ("</s>", 2)]
-    tokenizer.post_processor = processors.TemplateProcessing("<s> $A </s>", "<s> $A </s> </s> $B </s>", frame)
-    return tokenizer
 
 
 def _tiny_config() -> XLMRobertaConfig:
@@ -90,10 +66,10 @@ def _loading(name: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(f"Could not load the encoder {name!r}: {str(error).splitlines()[0]}") from None
 
-# %% ../../nbs/toolkit/08_encoders.ipynb #f7a6508b
+# %% ../../nbs/toolkit/08_encoders.ipynb #67346f2a
 def load_tokenizer(name: str) -> Tokenizer:
     if name == TINY:
-        return _tiny_tokenizer()
+        return Tokenizer.from_file(str(ASSETS / "tiny-tokenizer.json"))
     with _loading(name):
         if (file := cached_file(name, "tokenizer.json", revision=REVISIONS.get(name))) is None:
             raise OSError("it has no tokenizer.json.")
