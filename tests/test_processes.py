@@ -19,11 +19,11 @@ ACCELERATE = (
 )
 
 
-def launch(launcher, *arguments):
+def launch(launcher, *arguments, program=("-m", "qe_mtl_nb.cli")):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", *launcher.format(port=port).split(), "-m", "qe_mtl_nb.cli", *map(str, arguments)]
+    command = [sys.executable, "-m", *launcher.format(port=port).split(), *program, *map(str, arguments)]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run([*command, "--device", "cpu"], env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
@@ -69,3 +69,22 @@ def test_pretraining(sample, tmp_path):
     recipe = qe.Recipe.preset("smoke", epochs=1, dropout=0.0)
     two, one = (qe.pretrain(source, target, recipe, tmp_path / name, progress=False) for name in ["two", "one"])
     assert printed.count("step 0:") == 1 and two == pytest.approx(one, abs=1e-4)
+
+
+# `qe-mtl`, which names its threads as Python begins to shut down: the first handler to register runs last.
+WATCHED = """
+import atexit, pathlib
+tasks = pathlib.Path("/proc/self/task")
+atexit.register(lambda: print("threads:", *(path.read_text() for path in tasks.glob("*/comm"))))
+from qe_mtl_nb.cli import main
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_gloos_threads_end_before_python_does(tmp_path):
+    """One that is left aborts its process, though only now and then."""
+    (program := tmp_path / "watched.py").write_text(WATCHED)
+    options = ["--pair", "sample", "--profile", "smoke", "--set", "max_steps=2", "-o", tmp_path / "model"]
+    printed = launch(TORCHRUN, "train", *options, program=[program])
+    assert printed.count("threads:") == 2 and "gloo_runloop" not in printed

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['processes', 'choose_device', 'sum_across_processes']
 
-# %% ../../nbs/toolkit/11_devices.ipynb #4bbf997d
+# %% ../../nbs/toolkit/11_devices.ipynb #5ec7461a
+import atexit
 import os
+from functools import cache
 
 import torch
 from accelerate import PartialState
@@ -15,11 +17,22 @@ from torch import Tensor
 
 from ..errors import InputError
 
-# %% ../../nbs/toolkit/11_devices.ipynb #73ea4d0a
+# %% ../../nbs/toolkit/11_devices.ipynb #5d7cf7d0
+@cache
+def _leave_group_at_exit() -> None:
+    @atexit.register
+    def leave() -> None:
+        if torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
+
+
 def processes(device: torch.device) -> PartialState:
     """This process's place among those that a launcher started."""
     # Without `cpu`, accelerate would let each launched CPU process work alone.
-    return PartialState(cpu=device.type == "cpu" and int(os.environ.get("WORLD_SIZE", "1")) > 1)
+    among_cpus = device.type == "cpu" and int(os.environ.get("WORLD_SIZE", "1")) > 1
+    if among_cpus:
+        _leave_group_at_exit()
+    return PartialState(cpu=among_cpus)
 
 
 def choose_device(name: str | None = None) -> torch.device:
