@@ -173,13 +173,14 @@ def _overrides(settings: list[str], **options: object) -> dict[str, object]:
         fields[name] = None if value.lower() == "none" else value
     return fields
 
-# %% ../nbs/toolkit/26_cli.ipynb #9cd2102d
+# %% ../nbs/toolkit/26_cli.ipynb #a66d2b7b
 @app.command()
 def train(
     pairs: _Corpus = None,
     data: _Data = None,
     method: Annotated[
-        str | None, Option(help="stl-sentence, stl-word, ls or nash. By default, nash; ls for QE BERT.")
+        str | None,
+        Option(help="stl-sentence, stl-word, ls, nash or MODULE.FUNCTION. By default nash; QE BERT's is ls."),
     ] = None,
     profile: Annotated[str, Option(help="smoke, cpu, paper, fine-tune, qe-bert or qe-bert-cpu.")] = "cpu",
     epochs: Annotated[float | None, Option(help="Passes over the training set.")] = None,
@@ -201,7 +202,8 @@ def train(
     output = output or Path("runs", f"{data.stem if data else pair}-{recipe.method}-{profile}".replace("/", "-"))
     model = qe.train(corpus, recipe, output, device=device)
     if _speaks(model):
-        dev = [f"{name} {value:.4f}" for name, value in model.card.dev_metrics.items() if name in MAIN_METRICS]
+        main = [*MAIN_METRICS, f"{recipe.level}_mcc"]
+        dev = [f"{name} {value:.4f}" for name, value in model.card.dev_metrics.items() if name in main]
         print(f"{output}: {model.card.signature}\ndev: {', '.join(dev)}", flush=True)
     if "test" in corpus:
         report = qe.evaluate(model, corpus["test"])
@@ -302,7 +304,7 @@ def ensemble(
     model.save(output)
     print(f"{output}: {model.card.signature}")
 
-# %% ../nbs/toolkit/26_cli.ipynb #be04c524
+# %% ../nbs/toolkit/26_cli.ipynb #d282e35f
 _Several = list[str] | None
 
 
@@ -313,7 +315,7 @@ def replicate(
     pairs: Annotated[_Several, Option("--pair", help="Only this pair. Repeatable, like the next three.")] = None,
     settings: Annotated[_Several, Option("--setting", help="Only single-pair, multi-pair or zero-shot.")] = None,
     methods: Annotated[
-        _Several, Option("--method", help="Only stl-sentence, stl-word, ls or nash; or a QE BERT run.")
+        _Several, Option("--method", help="Only this method, as for `train`; or this QE BERT run.")
     ] = None,
     seeds: Annotated[_Several, Option("--seed", help="By default, 0.")] = None,
     fields: Annotated[_Several, Option("--set", help="A recipe field for every run, as FIELD=VALUE.")] = None,
@@ -332,6 +334,7 @@ def replicate(
     from qe_mtl_nb.replication.parameters import listed
     from qe_mtl_nb.replication.replicate import announce, replicate, replicate_qe_bert
     from qe_mtl_nb.replication.results import Results
+    from qe_mtl_nb.training.methods import METHODS
 
     check_choice("paper", paper, ["mtl", "qe-bert"])
     changes, output = _overrides(fields or []), output or Path("runs", "replicate", profile)
@@ -340,7 +343,7 @@ def replicate(
     if paper == "mtl":
         design = grid.Design.of(profile, changes, en_mr)
         pairs = listed(pairs or design.pairs)
-        plan = design.plan(pairs, settings or grid.SETTINGS, methods or grid.METHODS, seeds or 0)
+        plan = design.plan(pairs, settings or grid.SETTINGS, methods or METHODS, seeds or 0)
         announce(design, plan, Results(output))
         failures = [] if dry_run else replicate(design, plan, pairs, output, shared | {"en_mr": design.en_mr}, runner)
     elif settings or en_mr:

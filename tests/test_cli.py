@@ -116,3 +116,11 @@ def test_output_is_utf8_whatever_the_locale(run, model_folder, monkeypatch):
     assert not run("evaluate", "--pair", "sample", "--model", model_folder, "--examples", 99).failed
     stdout.flush()
     assert "ă" in stdout.buffer.getvalue().decode("utf-8")
+
+
+@pytest.mark.filterwarnings("ignore:The run collapsed")
+def test_a_run_on_one_level_reports_that_level(run):
+    fields = ["--set", "level=gaps", "--set", "max_steps=1"]
+    assert (
+        "dev: gaps_mcc" in run("train", "--pair", "sample", "--profile", "smoke", "--method", "stl-word", *fields).out
+    )

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -32,13 +33,16 @@ def test_the_readme_is_the_index_notebook():
     assert (ROOT / "README.md").read_text("utf-8").strip() == text, "Run `make export`."
 
 
-def test_each_package_imports_only_those_above_it():
+def test_each_package_imports_only_those_above_it_and_no_modules_form_a_cycle():
+    graph = TopologicalSorter()
     for path, text in modules(ROOT).items():
         package = path.with_suffix("").parts[1:]
         for node in ast.walk(ast.parse(text)):
             if package[0] in LAYERS and isinstance(node, ast.ImportFrom) and node.level:
                 imported = [*package[: -node.level], *(node.module or "errors").split(".")]
                 assert LAYERS.index(imported[0]) <= LAYERS.index(package[0]), path
+                graph.add(package, tuple(imported))
+    assert ("training", "nash") in list(graph.static_order())
 
 
 @pytest.mark.parametrize(

@@ -16,21 +16,25 @@ SMOKE = ["replicate", "--profile", "smoke", "--pair", "en-mr-small", "--setting"
 
 
 def test_the_grid_goes_on_after_a_failure_and_then_runs_only_what_is_left(run, corpora, monkeypatch):
-    methods = ["--method", "stl-word", "--method", "nash"]
+    Path("my_rules.py").write_text("def equal(gram):\n    return [1, 1]\n")
+    monkeypatch.setenv("PYTHONPATH", ".")
+    monkeypatch.syspath_prepend(Path.cwd())
+    methods = ["--method", "stl-word", "--method", "nash", "--method", "my_rules.equal"]
     obstacle = Path("out/models/single-pair_en-mr-small_stl-word_0/checkpoint.safetensors")
     obstacle.parent.mkdir(parents=True)
     obstacle.write_text("damaged")
     first = run(*SMOKE, *methods, "--device", "cpu", "--device", "cpu")
     assert first.failed and "1 failed" in first.err and "checkpoint.safetensors is damaged" in first.err, first.out
     assert {path.stem for path in Path("out/reports").iterdir()} == {"single-pair_en-mr-small", "tables", "qualitative"}
+    assert "### my_rules.equal, seed 0" in Path("out/reports/single-pair_en-mr-small.ipynb").read_text("utf-8")
     table = pd.read_csv("out/tables/table-1.csv").dropna(subset="value")
     assert set(table["system"]) == {"nash"} and set(table["pair"]) == {"en-mr-small"}
 
     obstacle.unlink()
     monkeypatch.setattr(replicate, "_report_jobs", lambda *_: [])
     second = run(*SMOKE, *methods, "--cluster", "local", "--submit", "timeout_min=5")
-    assert not second.failed and "1 of 2 trainings to do" in second.out, second.err
-    assert set(pd.read_csv("out/metrics.csv")["method"]) == {"stl-word", "nash"}
+    assert not second.failed and "1 of 3 trainings to do" in second.out, second.err
+    assert set(pd.read_csv("out/metrics.csv")["method"]) == set(methods[1::2])
     assert "another recipe" in run(*SMOKE, "--set", "dropout=0.3").err
 
 
@@ -46,6 +50,8 @@ def test_the_plan(run):
         ("--setting zeroshot", "Did you mean 'zero-shot'"),
         ("--profile fine-tune", "Unknown profile"),
         ("--seed one", "seed cannot be 'one'"),
+        ("--method nsah", "Did you mean 'nash'"),
+        ("--method no_such_module.rule", "PYTHONPATH"),
         ("--set method=ls", "other than method"),
         ("--device gpu", "not available"),
         ("--cluster pbs", "Unknown cluster"),

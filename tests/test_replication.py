@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from datasets import Dataset
+from helpers import METHODS
 
 import qe_mtl_nb as qe
 from qe_mtl_nb.replication import comparisons, experiment, grid
 from qe_mtl_nb.replication.claims import claims
 from qe_mtl_nb.replication.examples import example_html
-from qe_mtl_nb.replication.grid import METHODS, Design, Training
+from qe_mtl_nb.replication.grid import Design, Training
 from qe_mtl_nb.replication.results import Results
 from qe_mtl_nb.replication.tables import paper_tables, readable, write_tables
 

@@ -1,8 +1,10 @@
 import json
 import math
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -256,7 +258,12 @@ def test_a_folder_is_never_taken_over_by_another_run(small, tmp_path, monkeypatc
         ({"tags": None}, {}, "needs word labels"),
         ({"da": None, "hter": None}, {}, "needs sentence labels"),
         ({}, {"learning_rte": 1}, "Did you mean 'learning_rate'"),
-        ({}, {"method": "Nash"}, "method cannot be 'Nash'"),
+        ({}, {"method": "Nash"}, "Did you mean 'nash'"),
+        ({}, {"method": "../rules.mine"}, "Unknown method"),
+        ({}, {"method": "no_such_module.rule"}, "No module named 'no_such_module'.* PYTHONPATH"),
+        ({}, {"method": "math.rule"}, "no attribute 'rule'"),
+        ({}, {"method": "math.pi"}, "not a function"),
+        ({}, {"method": "numpy.trace"}, "must give 2 finite weights"),
         ({}, {"learning_rate": "nan"}, "learning_rate cannot be"),
         ({}, {"layers": 3}, "it has 2 layers"),
         ({}, {"frozen_layers": 3}, "freezes 3 layers"),
@@ -266,3 +273,10 @@ def test_a_folder_is_never_taken_over_by_another_run(small, tmp_path, monkeypatc
 def test_faults(small, change, fields, message):
     with pytest.raises(qe.InputError, match=message):
         train(changed(small, lambda row: change), **fields)
+
+
+def test_an_own_method_is_treated_as_nash_is_and_its_model_opens_without_it(small, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "my_rules", SimpleNamespace(copy=qe.nash_weights))
+    train(small, tmp_path, method="my_rules.copy", nash_every=2)
+    monkeypatch.delitem(sys.modules, "my_rules")
+    assert torch.equal(weights(qe.load(tmp_path)), weights(train(small, method="nash", nash_every=2)))

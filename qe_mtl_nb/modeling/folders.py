@@ -27,7 +27,7 @@ from .encoding import Subwords
 from .model import Architecture, QEModel
 from .scale import Scale
 
-# %% ../../nbs/toolkit/12_folders.ipynb #8f4e9faf
+# %% ../../nbs/toolkit/12_folders.ipynb #6a6a471f
 READY_MADE, READY_MADE_FOLDER = "ready-made", ASSETS / "ready_made"
 FORMAT_VERSION = 1
 CARD, ENSEMBLE = "qe_model.json", "qe_ensemble.json"
@@ -64,6 +64,11 @@ class Card(BaseModel, frozen=True, ser_json_inf_nan="strings"):
     @property
     def files(self) -> tuple[str, ...]:
         return _ADAPTER_FILES if self.is_adapter else FILES
+
+    @property
+    def only_pair(self) -> str | None:
+        """The pair of rows that name none, if the model knows just one."""
+        return self.pairs[0] if len(self.pairs) == 1 else None
 
     def thresholds_for(self, pair: str | None) -> dict[str, float]:
         return self.thresholds | self.pair_thresholds.get(pair or "", {})

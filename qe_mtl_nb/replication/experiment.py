@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['stored_scores', 'tag_strings', 'run_training']
 
-# %% ../../nbs/toolkit/32_experiment.ipynb #4a188676
-import shutil
+# %% ../../nbs/toolkit/32_experiment.ipynb #75af3e85
 import time
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from .. import __version__
 from ..data.rows import TAG_COLUMNS, Row, checked_rows, fingerprint
@@ -93,34 +93,28 @@ def _test(model: Estimator, pair: str, dev: Sequence[Row], is_its_own_dev: bool)
         tags={way: tag_strings(predictions, cuts) for way, cuts in _ways_to_tag(thresholds).items() if cuts},
     )
 
-# %% ../../nbs/toolkit/32_experiment.ipynb #a561e4f3
+# %% ../../nbs/toolkit/32_experiment.ipynb #46d4c36b
+def _run(design: Design, training: Training, device: str | None, folder: Path) -> RunRecord:
+    start, resumed = time.monotonic(), any(folder.glob("*.safetensors"))
+    corpus, pairs = _pooled(design, training), {}
+    model = train(corpus, design.recipe_of(training), folder, device=device)
+    for pair in design.tested_on(training):
+        is_seen = pair in design.trained_on(training)
+        pairs[pair] = _test(model, pair, corpus_of(pair)["dev"].to_list() if is_seen else corpus["dev"], is_seen)
+    return RunRecord(
+        library_version=__version__,
+        design=design,
+        training=training,
+        data_hashes=model.card.data_hashes,
+        hardware=describe_hardware(device),
+        seconds=None if resumed else round(time.monotonic() - start),
+        history=model.history,
+        pairs=pairs,
+    )
+
+
 def run_training(
     design: Design, training: Training, output: str | PathLike[str], device: str | None = None, keep_model: bool = False
 ) -> None:
     """Make sure that `output` has this run's record. A run that was cut short resumes from its checkpoint."""
-    results = Results(output)
-    results.check_design(design)
-    folder = results.folder / "models" / training.name
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if results.path_of(training).exists():
-            return
-        start, resumed = time.monotonic(), any(folder.glob("*.safetensors"))
-        corpus, pairs = _pooled(design, training), {}
-        model = train(corpus, design.recipe_of(training), folder, device=device)
-        for pair in design.tested_on(training):
-            is_seen = pair in design.trained_on(training)
-            pairs[pair] = _test(model, pair, corpus_of(pair)["dev"].to_list() if is_seen else corpus["dev"], is_seen)
-        record = RunRecord(
-            library_version=__version__,
-            design=design,
-            training=training,
-            data_hashes=model.card.data_hashes,
-            hardware=describe_hardware(device),
-            seconds=None if resumed else round(time.monotonic() - start),
-            history=model.history,
-            pairs=pairs,
-        )
-        results.add(record)
-        if not keep_model:
-            shutil.rmtree(folder)
+    Results(output).ensure(design, training, partial(_run, design, training, device), keep_model)

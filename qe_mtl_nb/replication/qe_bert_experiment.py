@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['gold_splits', 'run_training']
 
-# %% ../../nbs/toolkit/59_qe_bert_experiment.ipynb #6fe4fb78
-import shutil
+# %% ../../nbs/toolkit/59_qe_bert_experiment.ipynb #427a8471
 import time
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,7 +51,48 @@ def _combined(predictions: dict[int, list[Prediction]], steps: dict[str, int]) -
 def gold_splits(pair: str) -> dict[str, list[Row]]:
     return {split: checked_rows(corpus_of(f"wmt19/{pair}")[split], split) for split in ("dev", "test")}
 
-# %% ../../nbs/toolkit/59_qe_bert_experiment.ipynb #460167d4
+# %% ../../nbs/toolkit/59_qe_bert_experiment.ipynb #2b41ed84
+def _run(design: QeBertDesign, training: Training, device: str | None, folder: Path) -> QeBertRecord:
+    losses, recipe = {}, design.recipe_of(training)
+    if training.method != "no-pretraining":
+        encoder = folder.with_name(f"pretrained_{training.pair}_{training.seed}")
+        losses = _pretrain(design, training, encoder, device)
+        recipe = design.recipe_of(training, encoder=str(encoder))
+    start, resumed = time.monotonic(), any(folder.glob("*.safetensors"))
+    model = train(corpus_of(f"wmt19/{training.pair}"), recipe, folder, device=device)
+    card, history, splits = model.card, model.history, gold_splits(training.pair)
+    selections = {"A": history.best_steps, "B": dict.fromkeys(history.best_steps, history.best_step)}
+    predictions: dict[str, dict[int, list[Prediction]]] = {split: {} for split in splits}
+    for step in {history.best_step, *history.best_steps.values()}:
+        predictor = load(kept_folder(folder, history, step), device=device).predictor
+        for split, rows in splits.items():
+            predictions[split][step] = predictor(rows)
+    chosen = {
+        split: {name: _combined(by_step, steps) for name, steps in selections.items()}
+        for split, by_step in predictions.items()
+    }
+    return QeBertRecord(
+        library_version=__version__,
+        design=design,
+        training=training,
+        data_hashes=card.data_hashes | {"test": fingerprint(splits["test"])},
+        hardware=describe_hardware(device),
+        seconds=None if resumed else round(time.monotonic() - start),
+        history=history,
+        pretraining=losses,
+        metrics={
+            split: Tally(rows, chosen[split]["A"], "hter", card.thresholds).metrics() for split, rows in splits.items()
+        },
+        answers={
+            split: {
+                name: Answers(scores=stored_scores(found), tags=tag_strings(found, card.thresholds))
+                for name, found in by_selection.items()
+            }
+            for split, by_selection in chosen.items()
+        },
+    )
+
+
 def run_training(
     design: QeBertDesign,
     training: Training,
@@ -60,54 +101,4 @@ def run_training(
     keep_model: bool = False,
 ) -> None:
     """Make sure that `output` has this run's record. A run that was cut short resumes from its checkpoint."""
-    results = QeBertResults(output)
-    results.check_design(design)
-    folder = results.folder.resolve() / "models" / "qe-bert" / training.name
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if results.path_of(training).exists():
-            return
-        losses, recipe = {}, design.recipe_of(training)
-        if training.method != "no-pretraining":
-            encoder = folder.with_name(f"pretrained_{training.pair}_{training.seed}")
-            losses, recipe = (
-                _pretrain(design, training, encoder, device),
-                design.recipe_of(training, encoder=str(encoder)),
-            )
-        start, resumed = time.monotonic(), any(folder.glob("*.safetensors"))
-        model = train(corpus_of(f"wmt19/{training.pair}"), recipe, folder, device=device)
-        card, history, splits = model.card, model.history, gold_splits(training.pair)
-        selections = {"A": history.best_steps, "B": dict.fromkeys(history.best_steps, history.best_step)}
-        predictions: dict[str, dict[int, list[Prediction]]] = {split: {} for split in splits}
-        for step in {history.best_step, *history.best_steps.values()}:
-            predictor = load(kept_folder(folder, history, step), device=device).predictor
-            for split, rows in splits.items():
-                predictions[split][step] = predictor(rows)
-        chosen = {
-            split: {name: _combined(by_step, steps) for name, steps in selections.items()}
-            for split, by_step in predictions.items()
-        }
-        record = QeBertRecord(
-            library_version=__version__,
-            design=design,
-            training=training,
-            data_hashes=card.data_hashes | {"test": fingerprint(splits["test"])},
-            hardware=describe_hardware(device),
-            seconds=None if resumed else round(time.monotonic() - start),
-            history=history,
-            pretraining=losses,
-            metrics={
-                split: Tally(rows, chosen[split]["A"], "hter", card.thresholds).metrics()
-                for split, rows in splits.items()
-            },
-            answers={
-                split: {
-                    name: Answers(scores=stored_scores(found), tags=tag_strings(found, card.thresholds))
-                    for name, found in by_selection.items()
-                }
-                for split, by_selection in chosen.items()
-            },
-        )
-        results.add(record)
-        if not keep_model:
-            shutil.rmtree(folder)
+    QeBertResults(output).ensure(design, training, partial(_run, design, training, device), keep_model)

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['RECORD_VERSION', 'BaseRecord', 'Records']
 
-# %% ../../nbs/toolkit/57_records.ipynb #27c1dfdd
+# %% ../../nbs/toolkit/57_records.ipynb #fdc82ec2
 import gzip
 import hashlib
 import json
+import shutil
 import zlib
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -54,7 +55,7 @@ def _differences(stored: BaseDesign, wanted: BaseDesign) -> str:
     named = [name for name in changed if name != "budgets"] or changed
     return "; ".join(f"{name} was {before[name]!r}, not {after[name]!r}" for name in named)
 
-# %% ../../nbs/toolkit/57_records.ipynb #919a68ba
+# %% ../../nbs/toolkit/57_records.ipynb #c4c5dc74
 _Record = TypeVar("_Record", bound=BaseRecord)
 
 
@@ -139,6 +140,17 @@ class Records(Generic[_Record]):
             with atomic(self.path_of(record.training)) as draft:
                 draft.write_bytes(gzip.compress(record.model_dump_json().encode(), mtime=0))
         self.write_metrics()
+
+    def ensure(self, design: BaseDesign, training: Training, run: Callable[[Path], _Record], keep_model: bool) -> None:
+        """Unless this run has a record, call `run` with a folder for its model, and add what it returns."""
+        self.check_design(design)
+        folder = self.folder.resolve() / self.subfolder.replace("records", "models") / training.name
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not self.path_of(training).exists():
+                self.add(run(folder))
+                if not keep_model:
+                    shutil.rmtree(folder)
 
     def write_metrics(self) -> None:
         """Rewrite this paper's rows of `metrics.csv`, and leave the other's."""

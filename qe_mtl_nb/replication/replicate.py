@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['announce', 'replicate', 'replicate_qe_bert']
 
-# %% ../../nbs/toolkit/34_replicate.ipynb #a96452a0
+# %% ../../nbs/toolkit/34_replicate.ipynb #e65a5407
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +18,27 @@ from .jobs import Job, Runner, run_locally
 from .qe_bert_grid import QeBertDesign, QeBertResults
 from .records import Records
 from .results import Results
+from ..training.methods import METHODS, rule_of
 
-# %% ../../nbs/toolkit/34_replicate.ipynb #bc39b48f
-_LS_ROWS_PER_SECOND = {"paper": 4.0, "cpu": 15.0, "smoke": 15.0}
-_NASH_COST = 1.5
+# %% ../../nbs/toolkit/34_replicate.ipynb #29d03cb1
+_LS_ROWS_PER_SECOND = {"mtl": {"paper": 4, "cpu": 15, "smoke": 15}, "qe-bert": {"paper": 4, "cpu": 9, "smoke": 9}}
+_COST_OF_A_RULE = 1.5
+
+
+def _minutes(design: Design | QeBertDesign, training: Training, paper: str) -> float:
+    recipe = design.recipe_of(training)
+    cost = 1 + (_COST_OF_A_RULE - 1) / recipe.nash_every if rule_of(recipe.method) else 1
+    return cost * design.rows_seen(training) / _LS_ROWS_PER_SECOND[paper][design.profile] / 60
 
 
 def announce(design: Design | QeBertDesign, plan: Sequence[Training], results: Records[Any]) -> None:
-    """Print the plan, unless the folder holds runs of another design."""
+    """Print the plan, unless the folder holds runs of another design, or a method cannot be imported."""
     results.check_design(design)
     rows = [
         {
             "run": training.name,
-            "rows": (seen := design.rows_seen(training)),
-            "minutes": seen
-            / _LS_ROWS_PER_SECOND[design.profile]
-            / 60
-            * (_NASH_COST if training.method == "nash" else 1),
+            "rows": design.rows_seen(training),
+            "minutes": _minutes(design, training, results.paper),
             "state": "finished" if training in results.records else "to do",
         }
         for training in plan
@@ -46,33 +51,16 @@ def announce(design: Design | QeBertDesign, plan: Sequence[Training], results: R
         flush=True,
     )
 
-# %% ../../nbs/toolkit/34_replicate.ipynb #03781974
-def _training_jobs(design: Design, plan: Sequence[Training], output: Path, shared: Mapping[str, Any]) -> list[Job]:
-    return [
-        Job(
-            "experiment",
-            output / "logs" / f"{one.name}.ipynb",
-            {
-                "pair": design.tested_on(one)[0],
-                "setting": one.setting,
-                "methods": one.method,
-                "seeds": one.seed,
-                **shared,
-            },
-        )
-        for one in plan
-        if not Results(output).path_of(one).exists()
-    ]
-
-
+# %% ../../nbs/toolkit/34_replicate.ipynb #785fb368
 def _report_jobs(plan: Sequence[Training], pairs: Sequence[str], output: Path, shared: Mapping[str, Any]) -> list[Job]:
     finished, reports = Results(output).records, output / "reports"
     seeds = sorted({training.seed for training in finished})
+    methods = list(dict.fromkeys([*METHODS, *(training.method for training in finished)]))
     jobs = [
         Job(
             "experiment",
             reports / f"{setting}_{pair}.ipynb",
-            {"pair": pair, "setting": setting, "seeds": seeds, "train": False, **shared},
+            {"pair": pair, "setting": setting, "methods": methods, "seeds": seeds, "train": False, **shared},
         )
         for setting in dict.fromkeys(training.setting for training in plan)
         for pair in pairs
@@ -94,7 +82,19 @@ def _run_jobs(jobs: Sequence[Job], run: Runner) -> list[str]:
         failures += [f"{job.executed.stem}: {fault}"] if fault else []
     return failures
 
-# %% ../../nbs/toolkit/34_replicate.ipynb #cda70948
+
+def _train(jobs: Mapping[Training, Job], results: Records[Any], runner: Runner) -> list[str]:
+    failures = _run_jobs([job for training, job in jobs.items() if not results.path_of(training).exists()], runner)
+    # In case a kill came between a record and its digest.
+    if results.records:
+        results.write_metrics()
+    return failures
+
+
+def _report(jobs: Sequence[Job]) -> list[str]:
+    return _run_jobs(jobs, partial(run_locally, devices=[None]))
+
+# %% ../../nbs/toolkit/34_replicate.ipynb #0ccd8b0b
 def replicate(
     design: Design,
     plan: Sequence[Training],
@@ -105,33 +105,31 @@ def replicate(
 ) -> list[str]:
     """Run what is left of `plan`, write the reports, and return the failures."""
     shared = {"output": str(output), **shared}
-    failures = _run_jobs(_training_jobs(design, plan, output, shared), runner)
-    # In case a kill came between a record and its digest.
-    if Results(output).records:
-        Results(output).write_metrics()
-    return failures + _run_jobs(_report_jobs(plan, pairs, output, shared), lambda jobs: run_locally(jobs, [None]))
+    trainings = {
+        one: Job(
+            "experiment",
+            output / "logs" / f"{one.name}.ipynb",
+            {"pair": design.tested_on(one)[0], "setting": one.setting, "methods": one.method, "seeds": one.seed}
+            | shared,
+        )
+        for one in plan
+    }
+    return _train(trainings, Results(output), runner) + _report(_report_jobs(plan, pairs, output, shared))
 
-# %% ../../nbs/toolkit/34_replicate.ipynb #2a73d99d
+# %% ../../nbs/toolkit/34_replicate.ipynb #db545b8a
 def replicate_qe_bert(plan: Sequence[Training], output: Path, shared: Mapping[str, Any], runner: Runner) -> list[str]:
     shared = {"output": str(output), **shared}
-    trainings = [
-        Job(
+    trainings = {
+        one: Job(
             "qe_bert",
             output / "logs" / f"qe-bert_{one.name}.ipynb",
             {"pairs": one.pair, "runs": one.method, "seed": one.seed, "report": False, **shared},
         )
         for one in plan
-        if not QeBertResults(output).path_of(one).exists()
-    ]
-    failures, results = _run_jobs(trainings, runner), QeBertResults(output)
-    if results.records:
-        results.write_metrics()
+    }
+    failures = _train(trainings, QeBertResults(output), runner)
     reports = [
-        Job(
-            "qe_bert",
-            output / "reports" / f"qe-bert_{seed}.ipynb",
-            {"seed": seed, "train": False, **shared},
-        )
-        for seed in sorted({training.seed for training in results.records})
+        Job("qe_bert", output / "reports" / f"qe-bert_{seed}.ipynb", {"seed": seed, "train": False, **shared})
+        for seed in sorted({training.seed for training in QeBertResults(output).records})
     ]
-    return failures + _run_jobs(reports, lambda jobs: run_locally(jobs, [None]))
+    return failures + _report(reports)

@@ -31,7 +31,7 @@ from .estimates import Estimate, Estimates, Segment
 from .inference import PRECISIONS, Predictor
 from .voting import select
 
-# %% ../../nbs/lessons/13_scoring.ipynb #30b10080
+# %% ../../nbs/lessons/13_scoring.ipynb #62b95f14
 _CHUNK_ROWS = 512
 
 
@@ -67,7 +67,7 @@ class Estimator:
 
     def stream(self, rows: Iterable[tuple[str, str, str | None]], tokenized: bool = False) -> Iterator[Estimate]:
         """Score any number of (source, translation, pair) rows in constant memory."""
-        own_pair = self.card.pairs[0] if len(self.card.pairs) == 1 else None
+        own_pair = self.card.only_pair
         segments = (Segment(source, translation, pair or own_pair, tokenized) for source, translation, pair in rows)
         while chunk := list(islice(segments, _CHUNK_ROWS)):
             refused = [refusals(segment) for segment in chunk]

@@ -21,7 +21,7 @@ from ..modeling.folders import ENSEMBLE, READY_MADE_FOLDER, Card, files_needed
 from .committee import members_of, read_seats
 from .job import EOS, Scored
 
-# %% ../../nbs/toolkit/45_submission.ipynb #a4320cb3
+# %% ../../nbs/toolkit/45_submission.ipynb #5d8df6e7
 def _tagged_words(one: Scored) -> Iterator[tuple[str, str]]:
     words, gaps = one.estimate.words, one.estimate.gaps
     yield from ((word.text, word.tag or OK) for word in words)
@@ -44,7 +44,6 @@ def _size(folder: Path) -> tuple[int, int, int]:
 
 
 def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path | None, card: Card) -> None:
-    own_pair = card.pairs[0] if len(card.pairs) == 1 else None
     learned = {"sentence": card.architecture.sentence_head is not None, "words": "words" in card.thresholds}
     method, scores = f"qe_mtl_nb-{card.recipe['method']}", []
     with ExitStack() as stack:
@@ -55,7 +54,7 @@ def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path 
                 files[level] = stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
                 print(*_size(model_folder or READY_MADE_FOLDER), sep="\n", file=files[level])
         for number, one in enumerate(scored):
-            if not (pair := one.record.cells.get("pair") or own_pair):
+            if not (pair := one.record.cells.get("pair") or card.only_pair):
                 raise InputError("A WMT submission names its language pair. Give --pair.")
             scores.append((pair, one.estimate.score))
             for place, (word, tag) in enumerate(_tagged_words(one) if learned["words"] else []):

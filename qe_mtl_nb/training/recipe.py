@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['QE_BERT', 'Recipe', 'total_steps', 'tasks_of', 'weighting_of', 'architecture_of']
 
-# %% ../../nbs/toolkit/14_recipe.ipynb #d0f86b7a
+# %% ../../nbs/toolkit/14_recipe.ipynb #2293fb38
 import math
 from functools import partial
 from typing import Any, Literal
@@ -19,7 +19,7 @@ from ..modeling.encoders import M_BERT, MINI_LM, TINY, XLM_R
 from ..modeling.folders import READY_MADE
 from ..modeling.model import Architecture
 from .losses import linear_weights, task_losses
-from .nash import nash_weights
+from .methods import check_method, rule_of
 from .step import Weighting
 from .subtasks import subtask_losses
 
@@ -69,14 +69,14 @@ _PROFILES: dict[str, dict[str, Any]] = {
     "smoke": {"encoder": TINY, "learning_rate": 2e-3, "epochs": 3, "max_steps": 400, "evaluate_every": 10},
 }
 
-# %% ../../nbs/toolkit/14_recipe.ipynb #a600a689
+# %% ../../nbs/toolkit/14_recipe.ipynb #22619da7
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """How to build and train a system. The defaults are the `paper` profile."""
 
-    method: Literal["stl-sentence", "stl-word", "ls", "nash"] = Field("nash", description="How tasks are combined")
+    method: str = Field("nash", description="`stl-sentence`, `stl-word`, `ls`, `nash`, or your own `MODULE.FUNCTION`")
     alpha: float = Field(1.0, gt=0, description="LS: the sentence loss's weight")
     beta: float = Field(1.0, gt=0, description="LS: the word loss's weight")
-    nash_every: int = Field(1, ge=1, description="Nash: steps from one bargain to the next")
+    nash_every: int = Field(1, ge=1, description="Nash, and your own: steps from one set of weights to the next")
     measure_every: int = Field(50, ge=1, description="Other methods: steps between records of the gradients")
     score: Literal["da", "hter"] | None = Field(
         None, description="The score to learn; by default `da`, if there is any"
@@ -120,6 +120,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(f"The recipe's {fault['loc'][0]} cannot be {fault['input']!r}: {fault['msg']}.") from None
+        check_method(self.method)
 
     @classmethod
     def preset(cls, profile: str, /, **overrides: Any) -> "Recipe":
@@ -132,7 +133,7 @@ def total_steps(recipe: Recipe, steps_per_epoch: int) -> int:
     steps = math.ceil(recipe.epochs * steps_per_epoch)
     return min(steps, recipe.max_steps or steps)
 
-# %% ../../nbs/toolkit/14_recipe.ipynb #f981d8ca
+# %% ../../nbs/toolkit/14_recipe.ipynb #e936523c
 def tasks_of(recipe: Recipe) -> list[str]:
     """`sentence`, and for the tags either `word` or their levels."""
     tags = [recipe.level] if recipe.level else list(TAG_COLUMNS) if recipe.word_heads == "separate" else ["word"]
@@ -143,8 +144,8 @@ def weighting_of(recipe: Recipe) -> Weighting:
     tasks = tasks_of(recipe)
     plain = {*tasks} <= {"sentence", "word"} and recipe.bad_weight == 1
     losses = task_losses if plain else partial(subtask_losses, bad_weight=recipe.bad_weight)
-    if recipe.method == "nash":
-        return Weighting(tasks, rule=nash_weights, every=recipe.nash_every, losses=losses)
+    if rule := rule_of(recipe.method):
+        return Weighting(tasks, rule=rule, every=recipe.nash_every, losses=losses)
     weights = np.ones(len(tasks))
     if recipe.method == "ls":
         # The main paper takes a weighted mean of its two losses, and QE BERT a sum of its four.
