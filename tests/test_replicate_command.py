@@ -81,3 +81,11 @@ def test_the_projects_own_records_open_and_match_their_digest():
     assert qe_bert.first.design == QeBertDesign.of("cpu")
     both = pd.concat([results.metrics(), qe_bert.metrics()], ignore_index=True)
     pd.testing.assert_frame_equal(pd.read_csv(results.folder / "metrics.csv"), both, atol=1e-6)
+
+
+@pytest.mark.parametrize("pair", ["ro-en", "en-de"])
+def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(pair):
+    scaled = Results.shipped(f"scaled-{pair}")
+    assert scaled.design == Design.of("cpu", {"beta": scaled.design.recipe.beta})
+    assert {training[:3] for training in scaled.records} == {("single-pair", pair, "ls")}
+    pd.testing.assert_frame_equal(pd.read_csv(scaled.folder / "metrics.csv"), scaled.metrics(), atol=1e-6)
