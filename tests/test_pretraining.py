@@ -42,6 +42,16 @@ def test_an_epoch_has_each_row_once_and_no_held_out_source(tmp_path, monkeypatch
     assert all(text.pairs_of_step(number) == batches[number] for number in reversed(range(len(batches))))
 
 
+def test_spacing_and_decomposed_accents_change_neither_held_out_rows_nor_batches(tmp_path):
+    targets = write_lines(tmp_path / "t", [f"t{n}" for n in range(40)])
+    clean, untidy = (
+        ParallelText(write_lines(tmp_path / name, [form.format(n) for n in range(40)]), targets, 7, 0)
+        for name, form in [("clean", "café {}"), ("untidy", " cafe\u0301\u00a0{} ")]
+    )
+    for one, other in zip(*(text.held_out + text.pairs_of_step(0) for text in (clean, untidy)), strict=True):
+        assert one[1] == other[1]
+
+
 def test_it_learns_and_resumes_exactly(files, tmp_path):
     losses = qe.pretrain(*files, RECIPE, tmp_path / "unbroken", progress=False)
     assert losses[max(losses)] < losses[0] - 0.1

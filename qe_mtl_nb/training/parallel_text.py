@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 from zlib import crc32
 
 import numpy as np
@@ -27,6 +28,10 @@ _HELD_OUT_ROWS, _BATCHES_IN_BLOCK = 200, 1000
 TextPair = tuple[str, str]
 
 
+def _plain(text: str) -> str:
+    return normalize("NFC", " ".join(text.split()))
+
+
 class ParallelText:
     def __init__(self, source: Path, target: Path, batch_size: int, seed: int) -> None:
         self._files, self._batch_size, self._seed = {"source": source, "translation": target}, batch_size, seed
@@ -37,9 +42,9 @@ class ParallelText:
             lines, usable = lines + 1, usable + (not any(map(is_blank, record.cells.values())))
         self.hash = digest.hexdigest()
         self.held_out = heapq.nsmallest(
-            min(_HELD_OUT_ROWS, usable // 10), self._pairs(), lambda pair: crc32(pair[0].encode())
+            min(_HELD_OUT_ROWS, usable // 10), self._pairs(), lambda pair: crc32(_plain(pair[0]).encode())
         )
-        self._held_out_sources = {source for source, _ in self.held_out}
+        self._held_out_sources = {_plain(source) for source, _ in self.held_out}
         self.steps_per_epoch = math.ceil(sum(1 for _ in self._training_pairs()) / batch_size)
         if not self.held_out or not self.steps_per_epoch:
             raise InputError(f"{source}: too few different sentences to train on, and to hold a tenth out.")
@@ -52,7 +57,7 @@ class ParallelText:
         return (pair for pair in pairs if not any(map(is_blank, pair)))
 
     def _training_pairs(self) -> Iterator[TextPair]:
-        return (pair for pair in self._pairs() if pair[0] not in self._held_out_sources)
+        return (pair for pair in self._pairs() if _plain(pair[0]) not in self._held_out_sources)
 
     def _epoch(self, epoch: int) -> Iterator[list[TextPair]]:
         pairs, random = self._training_pairs(), np.random.default_rng([self._seed, epoch])
