@@ -17,6 +17,8 @@ if [ -z "$package" ]; then
     pip wheel --quiet --no-deps --wheel-dir dist ./copy
     package=file://$(echo "$scratch"/dist/*.whl)
 fi
+# Older versions of pip refuse a git URL with no host.
+package=${package/#git+file:\/\/\//git+file://localhost/}
 install() { pip install --quiet --no-compile --constraint "$root/constraints.txt" "qe_mtl_nb$1 @ $package"; }
 
 install ""
