@@ -16,7 +16,7 @@ from qe_mtl_nb.replication.claims import claims
 from qe_mtl_nb.replication.examples import example_html
 from qe_mtl_nb.replication.grid import Design, Training
 from qe_mtl_nb.replication.results import Results
-from qe_mtl_nb.replication.tables import paper_tables, readable, write_tables
+from qe_mtl_nb.replication.tables import comparison_table, paper_tables, readable, write_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
 DESIGN = Design.of("smoke", {"epochs": 30, "max_steps": 40, "learning_rate": 5e-3})
@@ -160,3 +160,9 @@ def test_records_hold_no_text_and_examples_escape_it(pairs, results):
     assert not any(row["translation"] in stored for row in pairs["ro-en"]["test"])
     page = example_html(results, "single-pair", "ro-en", 0, ["stl", "nash"], 0)
     assert "&lt;script&gt;" in page and "&lt;i&gt;" in page and "<i>" not in page and "missing" not in page
+
+
+@pytest.mark.parametrize("metric", ["spearman", "pooled_f1_bad", "source_mcc", "tuned_words_f1_mult"])
+def test_a_metric_that_the_tables_cannot_measure_is_refused(results, metric):
+    with pytest.raises(qe.InputError, match=f"Unknown metric '{metric}'"):
+        comparison_table(results, ["multi-pair"], ["ro-en"], ["ls"], [metric])

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..data.rows import TAG_COLUMNS, Row, checked_rows, fingerprint
 from ..data.tagging import BAD, OK
-from ..errors import InputError
+from ..errors import InputError, check_choice
 from ..evaluation.metrics import consistency, count_tags, metrics_of_counts, pearson
 from ..evaluation.significance import bootstrap_intervals, paired_word_test, williams_test
 from .grid import corpus_of
@@ -48,6 +48,12 @@ def outputs_of(results: Results, setting: str, pair: str, system: str) -> Output
     return found
 
 # %% ../../nbs/toolkit/35_comparisons.ipynb #ddad148a
+_METRICS = (
+    *("pearson", "consistency_pearson", "consistency_spearman"),
+    *("words_mcc", "words_f1_mult", "pooled_mcc", "pooled_f1_mult", "tuned_words_mcc", "tuned_pooled_f1_mult"),
+)
+
+
 def _is_word_metric(metric: str) -> bool:
     return metric.endswith(("f1_mult", "mcc"))
 
@@ -58,6 +64,7 @@ def _word_metric(metric: str) -> str:
 
 def able(outputs: Outputs, metric: str) -> Outputs:
     """The outputs that have what `metric` needs."""
+    check_choice("metric", metric, _METRICS)
     needs_scores, needs_tags = not _is_word_metric(metric), metric != "pearson"
     return {
         seed: one for seed, one in outputs.items() if (one.scores or not needs_scores) and (one.tags or not needs_tags)
