@@ -89,3 +89,16 @@ def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(pair):
     assert scaled.design == Design.of("cpu", {"beta": scaled.design.recipe.beta})
     assert {training[:3] for training in scaled.records} == {("single-pair", pair, "ls")}
     pd.testing.assert_frame_equal(pd.read_csv(scaled.folder / "metrics.csv"), scaled.metrics(), atol=1e-6)
+
+
+def test_the_paper_profiles_record_opens_and_matches_its_digest():
+    results = Results.shipped("paper-one-epoch")
+    assert results.design == Design.of("paper", {"epochs": 1, "precision": "bfloat16"})
+    pd.testing.assert_frame_equal(pd.read_csv(results.folder / "metrics.csv"), results.metrics(), atol=1e-6)
+
+
+def test_the_examples_need_no_corpus_of_a_pair_without_runs(corpora, tmp_path):
+    job = Job("qualitative", tmp_path / "out.ipynb", {"profile": "paper-one-epoch"})
+    assert list(run_locally([job], [None])) == [(job, None)]
+    report = job.executed.read_text("utf-8")
+    assert report.count(", test row ") == 2 and "ro-en, test row 903" in report and "Missing: en-mr has" in report
