@@ -75,12 +75,16 @@ def test_shipped_notebooks_take_parameters_and_quote_no_corpus(name):
     assert not any(cell.get("outputs") for cell in cells)
 
 
+def assert_digest_matches(*stored):
+    metrics = pd.concat([results.metrics() for results in stored], ignore_index=True)
+    pd.testing.assert_frame_equal(pd.read_csv(stored[0].folder / "metrics.csv"), metrics, atol=1e-6)
+
+
 def test_the_projects_own_records_open_and_match_their_digest():
     results, qe_bert = Results.shipped("cpu"), QeBertResults.shipped("cpu")
     assert results.design == Design.of("cpu"), "The recipe of a grid that has begun must not change."
     assert qe_bert.first.design == QeBertDesign.of("cpu")
-    both = pd.concat([results.metrics(), qe_bert.metrics()], ignore_index=True)
-    pd.testing.assert_frame_equal(pd.read_csv(results.folder / "metrics.csv"), both, atol=1e-6)
+    assert_digest_matches(results, qe_bert)
 
 
 @pytest.mark.parametrize("pair", ["ro-en", "en-de"])
@@ -88,13 +92,13 @@ def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(pair):
     scaled = Results.shipped(f"scaled-{pair}")
     assert scaled.design == Design.of("cpu", {"beta": scaled.design.recipe.beta})
     assert {training[:3] for training in scaled.records} == {("single-pair", pair, "ls")}
-    pd.testing.assert_frame_equal(pd.read_csv(scaled.folder / "metrics.csv"), scaled.metrics(), atol=1e-6)
+    assert_digest_matches(scaled)
 
 
 def test_the_paper_profiles_record_opens_and_matches_its_digest():
     results = Results.shipped("paper-one-epoch")
     assert results.design == Design.of("paper", {"epochs": 1, "precision": "bfloat16"})
-    pd.testing.assert_frame_equal(pd.read_csv(results.folder / "metrics.csv"), results.metrics(), atol=1e-6)
+    assert_digest_matches(results)
 
 
 def test_the_examples_need_no_corpus_of_a_pair_without_runs(corpora, tmp_path):
