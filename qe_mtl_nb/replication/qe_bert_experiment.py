@@ -18,6 +18,7 @@ from .. import __version__
 from ..data.public import wmt19_tags
 from ..data.rows import Row, checked_rows, fingerprint
 from ..evaluation.report import Prediction, Tally
+from ..modeling.devices import choose_device
 from ..modeling.folders import kept_folder
 from .experiment import stored_scores, tag_strings
 from .grid import Training, corpus_of
@@ -26,6 +27,7 @@ from .qe_bert_grid import Answers, QeBertDesign, QeBertRecord, QeBertResults
 from ..scoring.estimator import load
 from ..training.loop import train
 from ..training.pretraining import pretrain
+from ..training.state import evaluation_precision
 
 # %% ../../nbs/toolkit/59_qe_bert_experiment.ipynb #557da22f
 def _pretrain(design: QeBertDesign, training: Training, folder: Path, device: str | None) -> dict[int, float]:
@@ -63,8 +65,9 @@ def _run(design: QeBertDesign, training: Training, device: str | None, folder: P
     card, history, splits = model.card, model.history, gold_splits(training.pair)
     selections = {"A": history.best_steps, "B": dict.fromkeys(history.best_steps, history.best_step)}
     predictions: dict[str, dict[int, list[Prediction]]] = {split: {} for split in splits}
+    precision = evaluation_precision(recipe, choose_device(device))
     for step in {history.best_step, *history.best_steps.values()}:
-        predictor = load(kept_folder(folder, history, step), device=device).predictor
+        predictor = load(kept_folder(folder, history, step), device=device, precision=precision).predictor
         for split, rows in splits.items():
             predictions[split][step] = predictor(rows)
     chosen = {
@@ -76,7 +79,7 @@ def _run(design: QeBertDesign, training: Training, device: str | None, folder: P
         design=design,
         training=training,
         data_hashes=card.data_hashes | {"test": fingerprint(splits["test"])},
-        hardware=describe_hardware(device),
+        hardware=f"{describe_hardware(device)}, scored in {precision}",
         seconds=None if resumed else round(time.monotonic() - start),
         history=history,
         pretraining=losses,

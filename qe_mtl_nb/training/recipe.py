@@ -63,8 +63,9 @@ _PROFILES: dict[str, dict[str, Any]] = {
         "dropout": 0.0,
         "learning_rate": 1e-4,
         "nash_every": 10,
-        "max_steps": 400,
+        "max_steps": 300,
         "evaluate_every": 100,
+        "precision": "fastest",
     },
     "smoke": {"encoder": TINY, "learning_rate": 2e-3, "epochs": 3, "max_steps": 400, "evaluate_every": 10},
 }
@@ -105,7 +106,9 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     learning_rate: float = Field(2e-5, gt=0, description="AdamW's peak rate")
     warmup: float = Field(0.05, ge=0, le=1, description="The share of steps in which the rate rises")
     clip: float = Field(1.0, gt=0, description="The greatest length of the shared gradient")
-    precision: Literal["float32", "bfloat16"] | None = Field(None, description="By default, bfloat16 on a recent GPU")
+    precision: Literal["float32", "bfloat16", "fastest"] | None = Field(
+        None, description="By default, bfloat16 on a recent GPU. `fastest`: on a recent CPU as well, and for dev scores"
+    )
     evaluate_every: int = Field(300, ge=1, description="Steps between dev evaluations and checkpoints")
     patience: int = Field(10, ge=1, description="Stop after this many evaluations without gain")
     keep: Literal["best", "each"] = Field("best", description="Each: also keep every subtask's own best checkpoint")

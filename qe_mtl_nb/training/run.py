@@ -24,7 +24,7 @@ from .embeddings import OccurringRows
 from .losses import labels_of
 from .recipe import Recipe, weighting_of
 from .starting import starting_model
-from .state import Parts, RunState
+from .state import Parts, RunState, evaluation_precision
 
 # %% ../../nbs/toolkit/18_run.ipynb #9aea060b
 def _troubles(predictions: list[Prediction], card: Card, history: History) -> Iterator[str]:
@@ -53,6 +53,7 @@ class Run(RunState):
             OccurringRows.install(model.encoder, {id for row in self.encoded for id in row.ids if id >= 0})
         super().__init__(recipe, model, weighting_of(recipe), device)
         self.predictor = Predictor(model, self.subwords, data.scale)
+        self._evaluator = Predictor(model, self.subwords, data.scale, evaluation_precision(recipe, device))
 
     def batch(self, number: int) -> Parts:
         chosen, scale = self.data.rows_of_step(number), self.data.scale
@@ -61,13 +62,13 @@ class Run(RunState):
 
     def dev_metrics(self) -> dict[str, float]:
         argmax = dict.fromkeys(self.data.levels, 0.5)
-        return Tally(self.data.dev, self.predictor(self.data.dev), self.data.scale.column, argmax).metrics()
+        return Tally(self.data.dev, self._evaluator(self.data.dev), self.data.scale.column, argmax).metrics()
 
     def finish(self, step: int) -> Stored:
         self._go_back_to(step)
         OccurringRows.remove(self.model.encoder)
         adapter = self._adapting.finish() if self._adapting else None
-        data, predictions = self.data, self.predictor(self.data.dev)
+        data, predictions = self.data, self._evaluator(self.data.dev)
         tuned = data.levels if self.recipe.thresholds == "tuned" else []
         thresholds = dict.fromkeys(data.levels, 0.5) | tune_thresholds(data.dev, predictions, tuned)
         pair_thresholds = tune_pair_thresholds(data.dev, predictions, tuned)
