@@ -27,9 +27,11 @@ def test_an_ensemble_of_records_is_the_ensemble_of_their_models(corpora, tmp_pat
         run_training(design, training, tmp_path, keep_model=True)
     results, folders = QeBertResults(tmp_path), [tmp_path / "models/qe-bert" / training.name for training in plan]
     assert tally_of(results, "Multitask-Sent-Word Ensemble", "en-ru", "test", 0) is None
+    precision = results.first.hardware.split("scored in ")[1]
     for selection in "AB":
         monkeypatch.setitem(qe_bert_tables.SYSTEMS, selection, ([training.method for training in plan], selection))
-        expected = qe.evaluate(qe.ensemble(folders, selection), gold_splits("en-ru")["test"])
+        qe.ensemble(folders, selection).save(tmp_path / selection)
+        expected = qe.evaluate(qe.load(tmp_path / selection, precision=precision), gold_splits("en-ru")["test"])
         found = tally_of(results, selection, "en-ru", "test", 0).metrics()
         assert found == pytest.approx(expected, abs=2e-3, nan_ok=True)
 

@@ -100,6 +100,22 @@ def test_bfloat16_reaches_the_encoder_and_stays_near_float32(small):
     assert not full.equals(half) and np.allclose(full, half, rtol=0.05)
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_fastest_precision_is_the_hardwares_and_the_model_scores_in_float32(
+    small, monkeypatch, tmp_path, precision
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: precision == "bfloat16")
+    fastest = train(small, tmp_path, precision="fastest")
+    assert fastest.history.steps == train(small, precision=precision).history.steps
+    assert (fastest.history.steps == train(small).history.steps) == (precision == "float32")
+    on_dev = {
+        name: qe.evaluate(qe.load(tmp_path, device="cpu", precision=name), small["dev"])
+        for name in ("float32", "bfloat16")
+    }
+    assert fastest.card.dev_metrics["mae"] == on_dev[precision]["mae"]
+    assert qe.evaluate(fastest, small["dev"])["mae"] == on_dev["float32"]["mae"] != on_dev["bfloat16"]["mae"]
+
+
 @pytest.mark.parametrize(("fields", "passes"), [({}, 12), ({"nash_every": 4}, 8), ({"method": "ls"}, 7)])
 def test_backward_passes_in_six_steps(small, monkeypatch, fields, passes):
     calls, backward = [], torch.Tensor.backward
