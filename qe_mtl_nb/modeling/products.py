@@ -60,7 +60,9 @@ class OneDNNLinear(nn.Linear):
 
 
 def use_fastest_product(encoder: nn.Module) -> None:
-    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+    # Only AMD's processors have SSE4a. Older versions of torch cannot say, and there oneDNN has the more to gain.
+    is_amd = getattr(torch.cpu, "get_capabilities", dict)().get("sse4a", True)
+    if is_amd and torch.backends.cpu.get_cpu_capability() == "AVX512":
         _replace_linear_layers(encoder, OneDNNLinear)
 
 # %% ../../nbs/toolkit/27_products.ipynb #14317402
