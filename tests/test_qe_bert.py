@@ -13,6 +13,7 @@ import qe_mtl_nb as qe
 from qe_mtl_nb.data.rows import TAG_COLUMNS
 from qe_mtl_nb.modeling.folders import kept_folder
 from qe_mtl_nb.modeling.packing import pack
+from qe_mtl_nb.scoring.inference import Predictor
 from qe_mtl_nb.training.data import TrainingData
 from qe_mtl_nb.training.recipe import QE_BERT
 from qe_mtl_nb.training.run import Run
@@ -108,6 +109,16 @@ def test_each_subtasks_best_checkpoint_is_kept_through_a_kill(small, members, tm
         metric = "pearson" if task == "sentence" else f"{task}_f1_mult"
         assert resumed.card.dev_metrics[metric] == pytest.approx(history.table()[f"dev: {metric}"].max())
         assert torch.equal(weights(resumed), weights(unbroken))
+
+
+def test_dev_is_scored_once_an_evaluation_and_each_kept_model_has_its_own_figures(small, monkeypatch, tmp_path):
+    scored, score = [], Predictor.__call__
+    monkeypatch.setattr(Predictor, "__call__", lambda self, rows: scored.append(rows) or score(self, rows))
+    history = train(small, tmp_path, **BRISK).history
+    assert len(scored) == len(history.evaluations) and len(set(history.best_steps.values())) > 1
+    for step in history.best_steps.values():
+        model = qe.load(kept_folder(tmp_path, history, step), device="cpu")
+        assert qe.evaluate(model, small["dev"]) == pytest.approx(model.card.dev_metrics, abs=1e-6)
 
 
 @pytest.mark.parametrize("selection", "AB")

@@ -49,7 +49,7 @@ class Card(BaseModel, frozen=True, ser_json_inf_nan="strings"):
     pairs: list[str]
     scripts: dict[str, list[str]]  # Of the training sources and translations
     data_hashes: dict[str, str]
-    dev_metrics: dict[str, float]  # At the thresholds, in float32
+    dev_metrics: dict[str, float]  # At the thresholds; in float32, unless the recipe's precision is `fastest`
     checksums: dict[str, str] = {}
 
     @property

@@ -80,7 +80,7 @@ def train(
     # A recipe may keep further checkpoints, for ensembles. Finishing ends a run, so each gets one of its own.
     for step in sorted(run.kept.keys() - {run.history.best_step}) if output is not None else []:
         other = Run(recipe, data, chosen)
-        other.history, other.kept = run.history, run.kept
+        other.history, other.kept, other.dev_predictions = run.history, run.kept, run.dev_predictions
         folder.save_model(other, step)
     stored = folder.save_model(run, run.history.best_step)
     return Estimator(run.predictor, stored.card, stored.history, stored.adapter)

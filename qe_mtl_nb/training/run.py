@@ -54,6 +54,7 @@ class Run(RunState):
         super().__init__(recipe, model, weighting_of(recipe), device)
         self.predictor = Predictor(model, self.subwords, data.scale)
         self._evaluator = Predictor(model, self.subwords, data.scale, evaluation_precision(recipe, device))
+        self.dev_predictions: dict[int, list[Prediction]] = {}  # By step
 
     def batch(self, number: int) -> Parts:
         chosen, scale = self.data.rows_of_step(number), self.data.scale
@@ -61,14 +62,18 @@ class Run(RunState):
         return self._parts(encoded, lambda at: labels_of([rows[i] for i in at], scale, [encoded[i] for i in at]))
 
     def dev_metrics(self) -> dict[str, float]:
-        argmax = dict.fromkeys(self.data.levels, 0.5)
-        return Tally(self.data.dev, self._evaluator(self.data.dev), self.data.scale.column, argmax).metrics()
+        predictions, argmax = self._evaluator(self.data.dev), dict.fromkeys(self.data.levels, 0.5)
+        still_kept = {step: found for step, found in self.dev_predictions.items() if step in self.kept}
+        self.dev_predictions = still_kept | {len(self.history.steps): predictions}
+        return Tally(self.data.dev, predictions, self.data.scale.column, argmax).metrics()
 
     def finish(self, step: int) -> Stored:
         self._go_back_to(step)
         OccurringRows.remove(self.model.encoder)
         adapter = self._adapting.finish() if self._adapting else None
-        data, predictions = self.data, self._evaluator(self.data.dev)
+        # Dev is scored again only after a resume, or once merging an adapter has rounded the weights.
+        known = None if adapter else self.dev_predictions.get(step)
+        data, predictions = self.data, known or self._evaluator(self.data.dev)
         tuned = data.levels if self.recipe.thresholds == "tuned" else []
         thresholds = dict.fromkeys(data.levels, 0.5) | tune_thresholds(data.dev, predictions, tuned)
         pair_thresholds = tune_pair_thresholds(data.dev, predictions, tuned)
