@@ -61,7 +61,7 @@ class OneDNNLinear(nn.Linear):
 
 def use_fastest_product(encoder: nn.Module) -> None:
     # Only AMD's processors have SSE4a. Older versions of torch cannot say, and there oneDNN has the more to gain.
-    is_amd = getattr(torch.cpu, "get_capabilities", dict)().get("sse4a", True)
+    is_amd = not hasattr(torch.cpu, "get_capabilities") or torch.cpu.get_capabilities().get("sse4a")
     if is_amd and torch.backends.cpu.get_cpu_capability() == "AVX512":
         _replace_linear_layers(encoder, OneDNNLinear)
 
