@@ -5,9 +5,10 @@ import pytest
 
 import qe_mtl_nb as qe
 from qe_mtl_nb.replication import qe_bert_tables
+from qe_mtl_nb.replication.grid import Training
 from qe_mtl_nb.replication.qe_bert_experiment import gold_splits, run_training
 from qe_mtl_nb.replication.qe_bert_grid import QeBertDesign, QeBertResults
-from qe_mtl_nb.replication.qe_bert_tables import published, tally_of
+from qe_mtl_nb.replication.qe_bert_tables import against_baseline, published, tally_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
 
@@ -49,3 +50,13 @@ def test_the_command_adds_to_the_main_papers_metrics(run, corpora):
     assert "15 of 16 trainings" in run(*command, "--dry-run").out
     assert "another recipe" in run(*command, "--set", "dropout=0.3").err
     assert "main paper's grid" in run(*command, "--setting", "zero-shot").err
+
+
+def test_a_run_is_set_against_the_published_baseline(corpora):
+    results = QeBertResults.shipped("cpu")
+    table = against_baseline(results, "sentence", 0)
+    assert list(table.index) == [("en-de", "pearson"), ("en-ru", "pearson")]
+    stored = results.records[Training("single-pair", "en-de", "sentence", 0)].metrics
+    found, test = table.loc["en-de", "pearson"], stored["test"]["pearson"]
+    assert [found["dev"], found["test"]] == pytest.approx([stored["dev"]["pearson"], test], abs=1e-3)
+    assert found["low"] < found["our gain"] == pytest.approx(100 * (test - 0.4001), abs=0.1)

@@ -30,6 +30,7 @@ RUNS: dict[str, dict[str, Any]] = {
     "nash": {"method": "nash"},
     "no-pretraining": {"method": "ls"},
 }
+_ALL_RUNS = RUNS | {"sent-word-3": {"method": "ls", "bad_weight": 3}}
 _RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
     "paper": ("qe-bert", {}),
     "cpu": ("qe-bert-cpu", {}),
@@ -50,12 +51,12 @@ class QeBertDesign(BaseDesign, frozen=True):
     def plan(self, pairs: object, runs: object, seeds: object) -> list[Training]:
         for pair, run in product(listed(pairs), listed(runs)):
             check_choice("pair", pair, PAIRS)
-            check_choice("run", run, RUNS)
+            check_choice("run", run, _ALL_RUNS)
         cells = product([Recipe(seed=seed).seed for seed in listed(seeds)], listed(pairs), listed(runs))
         return [Training("single-pair", pair, run, seed) for seed, pair, run in cells]
 
     def recipe_of(self, training: Training, **fields: Any) -> Recipe:
-        return Recipe(**self.recipe.model_dump() | RUNS[training.method] | {"seed": training.seed} | fields)
+        return Recipe(**self.recipe.model_dump() | _ALL_RUNS[training.method] | {"seed": training.seed} | fields)
 
     def rows_seen(self, training: Training) -> int:
         return total_steps(self.recipe, PAIRS[training.pair] // self.recipe.batch_size) * self.recipe.batch_size
