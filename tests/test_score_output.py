@@ -80,6 +80,14 @@ def test_a_job_that_dies_leaves_the_earlier_output(score, monkeypatch, name):
     assert Path(name).read_text() == "earlier work\n" and len(list(Path().iterdir())) == 2
 
 
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.xlsx", "out.html"])
+def test_a_private_file_stays_private_when_it_is_replaced(score, name):
+    write_lines("src", [SOURCE])
+    Path(name).touch(0o600)
+    assert not score("-s", "src", "-t", "src", "-o", name).failed
+    assert Path(name).stat().st_size and Path(name).stat().st_mode & 0o777 == 0o600
+
+
 def test_wmt_submission_files(score, model):
     write_lines("src", ["Pisica doarme .", "Plouă .", ""])
     write_lines("mt", ["The cat sleeps . <EOS>", "Dog <EOS>", "Yes <EOS>"])

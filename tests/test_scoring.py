@@ -133,6 +133,10 @@ def test_a_truncated_or_missing_file_is_named(model_folder, tmp_path, name):
         qe.load(tmp_path)
 
 
+def test_whoever_may_read_a_models_card_may_read_its_weights(model_folder):
+    assert {(model_folder / name).stat().st_mode for name in FILES} == {(model_folder / CARD).stat().st_mode}
+
+
 @pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs an x86 CPU")
 def test_int8_stays_near_float32_in_any_company(model, model_folder, tmp_path):
     rounded = qe.load(model_folder, precision="int8")

@@ -78,9 +78,16 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.partial")
     try:
+        draft.unlink(missing_ok=True)
+        draft.touch()
+        # Read first, as safetensors leaves its files readable by their owner alone.
+        mode = (path if path.exists() else draft).stat().st_mode
+        draft.unlink()
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
+        if draft.stat().st_mode != mode:
+            draft.chmod(mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
