@@ -30,7 +30,7 @@ RUNS: dict[str, dict[str, Any]] = {
     "nash": {"method": "nash"},
     "no-pretraining": {"method": "ls"},
 }
-_ALL_RUNS = RUNS | {"sent-word-3": {"method": "ls", "bad_weight": 3}}
+_ALL_RUNS = RUNS | {f"sent-word-{weight}": {"method": "ls", "bad_weight": weight} for weight in (3, 5)}
 _RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
     "paper": ("qe-bert", {}),
     "cpu": ("qe-bert-cpu", {}),
