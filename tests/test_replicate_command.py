@@ -101,6 +101,18 @@ def test_the_paper_profiles_record_opens_and_matches_its_digest():
     assert_digest_matches(results)
 
 
+@pytest.mark.parametrize(
+    "folder, profile, changes",
+    [
+        ("qe-bert-paper", "paper", {"max_steps": 200, "evaluate_every": 100, "precision": "fastest"}),
+    ],
+)
+def test_qe_berts_other_records_open_and_match_their_digest(folder, profile, changes):
+    results = QeBertResults.shipped(folder)
+    assert results.first.design == QeBertDesign.of(profile, changes)
+    assert_digest_matches(results)
+
+
 def test_the_examples_need_no_corpus_of_a_pair_without_runs(corpora, tmp_path):
     job = Job("qualitative", tmp_path / "out.ipynb", {"profile": "paper-one-epoch"})
     assert list(run_locally([job], [None])) == [(job, None)]
