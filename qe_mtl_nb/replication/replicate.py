@@ -45,9 +45,11 @@ def announce(design: Design | QeBertDesign, plan: Sequence[Training], results: R
     ]
     table = pd.DataFrame(rows)
     left = table[table["state"] == "to do"]
+    left_out = ", without pre-training: about one more run for each pair" if isinstance(design, QeBertDesign) else ""
     print(
         f"{table.to_string(index=False, float_format='{:.1f}'.format)}\n{len(left)} of {len(plan)} trainings to do, "
-        f"in {results.folder}. Estimate: {left['minutes'].sum() / 60:.1f} hours on two CPU cores; far less on a GPU.",
+        f"in {results.folder}. Estimate: {left['minutes'].sum() / 60:.1f} hours on two CPU cores; far less on a GPU. "
+        f"That is for the profile's own encoder{left_out}.",
         flush=True,
     )
 
