@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from qe_mtl_nb.modeling.encoders import XLM_R
 from qe_mtl_nb.replication import replicate
 from qe_mtl_nb.replication.grid import Design
 from qe_mtl_nb.replication.jobs import NOTEBOOKS, Job, run_locally
@@ -13,6 +14,7 @@ from qe_mtl_nb.replication.qe_bert_grid import QeBertDesign, QeBertResults
 from qe_mtl_nb.replication.results import Results
 
 SMOKE = ["replicate", "--profile", "smoke", "--pair", "en-mr-small", "--setting", "single-pair", "-o", "out"]
+ONE_EPOCH = {"max_steps": None, "epochs": 1, "evaluate_every": 315}
 
 
 def test_the_grid_goes_on_after_a_failure_and_then_runs_only_what_is_left(run, corpora, monkeypatch):
@@ -105,6 +107,8 @@ def test_the_paper_profiles_record_opens_and_matches_its_digest():
     "folder, profile, changes",
     [
         ("qe-bert-paper", "paper", {"max_steps": 200, "evaluate_every": 100, "precision": "fastest"}),
+        ("qe-bert-one-epoch", "cpu", ONE_EPOCH),
+        ("qe-bert-xlm-r", "cpu", ONE_EPOCH | {"encoder": XLM_R, "layers": 9, "frozen_layers": 3}),
     ],
 )
 def test_qe_berts_other_records_open_and_match_their_digest(folder, profile, changes):
