@@ -17,10 +17,9 @@ demo: .venv/installed
 	$(BIN)/qe-mtl score data/sample/sample.tsv --output runs/review.html
 	@echo "The ready-made model has scored the sample: open runs/review.html."
 
-# Cells marked `#| download` are left to pytest, which can skip them with a reason.
+# pytest runs the notebooks too.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -22,6 +22,7 @@ setup(
             "review.html",
             "tiny-tokenizer.json",
             "sample/*",
+            "papers/*",
             "published/*",
             "ready_made/*",
             "results/*.json",

@@ -14,9 +14,11 @@ from measuring import run_job, scoring_rate, seconds, training_rate
 import qe_mtl_nb as qe
 from qe_mtl_nb import cli
 from qe_mtl_nb.modeling.devices import choose_device
-from qe_mtl_nb.modeling.products import onednn_linear
+from qe_mtl_nb.modeling.torch_internals import onednn_linear
 from qe_mtl_nb.training.data import TrainingData
-from qe_mtl_nb.training.run import Run
+from qe_mtl_nb.training.labelled_examples import LabelledExamples
+from qe_mtl_nb.training.starting import TrainableModel
+from qe_mtl_nb.training.trainer import Trainer
 
 PAIR = "ro-en"
 
@@ -43,25 +45,31 @@ def train(steps: int, onednn: bool = True) -> dict[str, float]:
         return {"rows_per_second": training_rate(lambda: qe.train(splits, recipe, progress=False))}
 
 
-def _run(**fields: Any) -> Run:
+def _trainer(**fields: Any) -> Trainer:
     recipe = qe.Recipe.preset("paper", **fields)
-    return Run(recipe, TrainingData(qe.load_corpus(PAIR), recipe), choose_device())
+    data = TrainingData(qe.load_corpus(PAIR), recipe)
+    trainable = TrainableModel(recipe, data.tasks, data.scale, choose_device())
+    return Trainer(trainable, LabelledExamples(data, trainable))
 
 
-def _step(run: Run, number: int) -> None:
-    run.step(*run.batch(number), number, run.recipe.learning_rate)
+def _step(trainer: Trainer, number: int) -> None:
+    trainer.step(*trainer.batch(number), number, trainer.recipe.learning_rate)
 
 
 def methods(steps: int, every: int) -> dict[str, float]:
     """Seconds a step. The methods take turns on each batch, so that a drift in the machine's speed hits all alike."""
-    runs = {"ls": _run(method="ls"), "nash": _run(method="nash"), "nash_every": _run(method="nash", nash_every=every)}
+    runs = {
+        "ls": _trainer(method="ls"),
+        "nash": _trainer(method="nash"),
+        "nash_every": _trainer(method="nash", nash_every=every),
+    }
     taken = [{name: seconds(partial(_step, run, number)) for name, run in runs.items()} for number in range(steps + 1)]
     return {name: sum(step[name] for step in taken[1:]) / steps for name in runs}
 
 
 def profile() -> dict[str, float]:
     """The shares of an LS step's CPU time that its costliest operations take."""
-    run = _run(method="ls")
+    run = _trainer(method="ls")
     _step(run, 0)
     with torch.profiler.profile() as profiler:
         _step(run, 1)

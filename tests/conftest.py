@@ -9,9 +9,10 @@ from hypothesis import settings
 
 import qe_mtl_nb as qe
 from qe_mtl_nb import cli
+from qe_mtl_nb.data.corpora import MLQE_PE
 from qe_mtl_nb.data.downloads import CorpusUnavailable, fetch
-from qe_mtl_nb.data.public import MLQE_PE
 from qe_mtl_nb.modeling.encoders import MINI_LM, load_tokenizer
+from qe_mtl_nb.training import trainer
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("quick")
@@ -23,6 +24,16 @@ def skip_if_unavailable(fault):
         yield
     except fault as error:
         (pytest.fail if os.environ.get("QE_MTL_REQUIRE_DOWNLOADS") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_vector_store(tmp_path_factory):
+    """No test reads or fills the store of whoever runs it."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trainer, "cache_folder", lambda: folder)
+        patch.delenv("QE_MTL_VECTORS_GB", raising=False)
+        yield
 
 
 @pytest.fixture(scope="session")

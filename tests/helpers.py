@@ -8,6 +8,10 @@ import torch
 from openpyxl import Workbook
 
 import qe_mtl_nb as qe
+from qe_mtl_nb.training.data import TrainingData
+from qe_mtl_nb.training.labelled_examples import LabelledExamples
+from qe_mtl_nb.training.starting import TrainableModel
+from qe_mtl_nb.training.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
 METHODS = ["stl-sentence", "stl-word", "ls", "nash"]
@@ -19,18 +23,25 @@ def train(corpus, output=None, device="cpu", **fields):
     return qe.train(corpus, recipe, output, device=device, progress=False)
 
 
-@contextmanager
-def killed_at(step, kind_of_run):
-    """The block must be interrupted as it asks for this step's batch."""
-    batch = kind_of_run.batch
+def new_trainer(corpus, device="cpu", **fields):
+    recipe = qe.Recipe.preset("smoke", **fields)
+    data = TrainingData(corpus, recipe)
+    trainable = TrainableModel(recipe, data.tasks, data.scale, torch.device(device))
+    return Trainer(trainable, LabelledExamples(data, trainable))
 
-    def dying(run, number):
+
+@contextmanager
+def killed_at(step):
+    """The block must be interrupted as it asks for this step's batch."""
+    batch = Trainer.batch
+
+    def dying(trainer, number):
         if number == step:
             raise KeyboardInterrupt
-        return batch(run, number)
+        return batch(trainer, number)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(kind_of_run, "batch", dying)
+        patch.setattr(Trainer, "batch", dying)
         yield
 
 

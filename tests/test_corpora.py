@@ -7,8 +7,8 @@ import pytest
 from helpers import write_lines
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.data import downloads, public
-from qe_mtl_nb.data.corpora import MLQE_PE_PAIRS
+from qe_mtl_nb.data import downloads
+from qe_mtl_nb.data.corpora import CORPORA, MLQE_PE_PAIRS, WMT19
 
 SIZES = dict.fromkeys(MLQE_PE_PAIRS, (7000, 1000, 1000)) | {
     "en-mr-small": (800, 200, 1000),
@@ -21,6 +21,7 @@ SIZES = dict.fromkeys(MLQE_PE_PAIRS, (7000, 1000, 1000)) | {
 def test_every_row_loads(corpora, name):
     corpus = corpora(name)
     assert corpus.num_rows == dict(zip(["train", "dev", "test"], SIZES[name], strict=True))
+    assert corpus.num_rows == {split: entry.size for split, entry in CORPORA[name].splits.items()}
     lacking = {"en-mr-small": {"gap_tags", "source_tags", "hter"}}.get(name, {"da"} if "wmt19" in name else set())
     assert {column for column, values in corpus["test"][:].items() if None in values} == lacking
 
@@ -81,8 +82,13 @@ def test_shifted_files_are_refused(en_mr_training_archives):
         qe.load_corpus("en-mr")
 
 
+def test_every_file_of_every_corpus_is_pinned():
+    files = {file for corpus in CORPORA.values() for split in corpus.splits.values() for file in split.files}
+    assert len(files) > 50 and files <= downloads._checksums().keys()
+
+
 def test_a_changed_file_is_refused(monkeypatch, tmp_path):
-    name = f"{public.WMT19}/task1_en-de_test.tar.gz"
+    name = f"{WMT19}/task1_en-de_test.tar.gz"
     (tmp_path / name).parent.mkdir(parents=True)
     (tmp_path / name).write_text("changed")
     monkeypatch.setenv("QE_MTL_MIRROR", str(tmp_path))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_rel
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.evaluation.report import Prediction
+from qe_mtl_nb.core.rows import Prediction
 from qe_mtl_nb.evaluation.systems import compare_systems
 from qe_mtl_nb.scoring.acceptance import Acceptance
 from qe_mtl_nb.scoring.checks import disagreements

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from transformers import BertConfig, BertModel
 
 from qe_mtl_nb.modeling import packing
+from qe_mtl_nb.modeling.attention import attend_one_by_one, attend_padded
 from qe_mtl_nb.modeling.encoders import MINI_LM, load_encoder, load_tokenizer
 from qe_mtl_nb.modeling.encoding import GAP, Subwords, encode, windows
 
@@ -30,7 +31,7 @@ def test_the_frame_is_the_tokenizers_own(subwords):
     source, translation = SOURCE.rstrip("."), TRANSLATION.rstrip(".")
     expected = subwords.tokenizer.encode(source, translation)
     batch = packing.pack([encode(subwords, source.split(), translation.split(), gap_tokens=False)], 512)
-    assert (batch.ids.tolist(), batch.segments.tolist()) == (expected.ids, expected.type_ids)
+    assert (batch.windows.ids.tolist(), batch.windows.segments.tolist()) == (expected.ids, expected.type_ids)
 
 
 @pytest.mark.parametrize("word", ["[GAP]", "[SEP]", "[CLS]", "<mask>", "</s>", "a<s>b", "＜s＞", "<pad>"])
@@ -54,8 +55,10 @@ def test_windows_fit_and_cover_everything(source_length, length, size, gap_token
 
 def test_both_attentions_agree_forward_and_backward():
     batch = packing.pack([encode(subwords_of("tiny"), ["a"] * n, ["b"] * n, True) for n in (3, 20, 1)], 32)
-    tensors = torch.randn(3, 1, 2, len(batch.ids), 8, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    results = [attend(tensors.unbind(), batch) for attend in (packing.attend_one_by_one, packing.attend_padded)]
+    tensors = torch.randn(
+        3, 1, 2, len(batch.windows.ids), 8, generator=torch.Generator().manual_seed(0), requires_grad=True
+    )
+    results = [attend(tensors.unbind(), batch.windows) for attend in (attend_one_by_one, attend_padded)]
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*(torch.autograd.grad(result.square().sum(), tensors) for result in results))
 
@@ -68,9 +71,10 @@ def test_a_packed_bert_gives_the_stock_models_states(tmp_path):
     subwords.target_segment = 1
     rows = [encode(subwords, ["da"] * n, ["yes"] * n, False) for n in (2, 7)]
     batch = packing.pack(rows, 512)
+    ids, segments, _, _, lengths, _ = batch.windows
     alone = [
         stock(ids[None], token_type_ids=segments[None]).last_hidden_state[0]
-        for ids, segments in zip(batch.ids.split(batch.lengths), batch.segments.split(batch.lengths), strict=True)
+        for ids, segments in zip(ids.split(lengths), segments.split(lengths), strict=True)
     ]
-    packed = packing.read(encoder, encoder.get_input_embeddings()(batch.ids), batch)
+    packed = packing.read(encoder, encoder.get_input_embeddings()(batch.windows.ids), batch)
     torch.testing.assert_close(packed, torch.cat(alone), atol=1e-4, rtol=0)

@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, SOURCE, TRANSLATION, numbers, train, weights
+from helpers import METHODS, SOURCE, TRANSLATION, new_trainer, numbers, train, weights
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.training.data import TrainingData
-from qe_mtl_nb.training.run import Run
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
@@ -35,8 +33,7 @@ def test_scoring_gives_the_cpus_numbers(model, model_folder, precision, toleranc
 
 
 def test_an_ls_step_never_waits_for_the_gpu(small):
-    recipe = qe.Recipe.preset("smoke", method="ls")
-    run = Run(recipe, TrainingData(small, recipe), torch.device("cuda"))
+    run = new_trainer(small, "cuda", method="ls")
     run.step(*run.batch(0), 0, 1e-3)
     torch.cuda.set_sync_debug_mode("error")
     try:

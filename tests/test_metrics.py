@@ -9,10 +9,10 @@ from scipy import stats
 from sklearn.metrics import f1_score, matthews_corrcoef
 
 import qe_mtl_nb as qe
+from qe_mtl_nb.data.corpora import CORPORA, WMT19, WMT22
 from qe_mtl_nb.data.downloads import fetch, member, unpacked
-from qe_mtl_nb.data.files import read_lines
-from qe_mtl_nb.data.public import WMT19, WMT22, wmt19_tags
 from qe_mtl_nb.evaluation.significance import bootstrap_intervals
+from qe_mtl_nb.formats.lines import read_lines
 
 tags = st.sampled_from(["OK", "BAD"])
 
@@ -43,7 +43,7 @@ def pick(metrics, *names):
     ],
 )
 def test_known_answers_of_wmt19(corpora, pair, pearson, spearman, f1_mult):
-    gold = [record.cells for record in wmt19_tags(pair, "test")]
+    gold = [record.cells for record in CORPORA[f"wmt19/{pair}"].splits["test"].records()]
     with unpacked(f"{WMT19}/submissions-qe2019.tar.gz") as folder:
 
         def submission(ending):

@@ -6,12 +6,15 @@ from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
 import qe_mtl_nb as qe
+from qe_mtl_nb.evaluation.history import History
 from qe_mtl_nb.modeling.encoders import M_BERT, REVISIONS, load_tokenizer
 from qe_mtl_nb.modeling.encoding import GAP, Subwords, encode
+from qe_mtl_nb.modeling.scale import Scale
 from qe_mtl_nb.training import parallel_text
-from qe_mtl_nb.training.masking import mask_words
+from qe_mtl_nb.training.masking import MASKED_WORDS, mask_words
 from qe_mtl_nb.training.parallel_text import ParallelText
-from qe_mtl_nb.training.pretraining import PretrainingRun
+from qe_mtl_nb.training.pretraining import MaskedExamples
+from qe_mtl_nb.training.starting import TrainableModel
 
 RECIPE = qe.Recipe.preset("smoke", epochs=2, evaluate_every=4)
 
@@ -25,7 +28,7 @@ def test_whole_words_are_hidden_on_both_sides():
     subwords, words = Subwords(load_tokenizer("tiny")), ["unbelievably"] * 20
     encoded, width = encode(subwords, words, words, gap_tokens=True), len(subwords.of(words[0]))
     draws = [mask_words(encoded, -2, np.random.default_rng(seed)) for seed in range(60)]
-    assert width > 1 and all(draw.answers == subwords.of(words[0]) * 6 for draw in draws)
+    assert width > 1 and all(draw.row["hidden"] == subwords.of(words[0]) * 6 for draw in draws)
     assert all(draw.encoded.ids.count(-2) == 6 * width and draw.encoded.ids.count(GAP) == 21 for draw in draws)
     assert {at for draw in draws for at in draw.encoded.words_at} >= {*encoded.source_at, *encoded.words_at}
 
@@ -56,7 +59,7 @@ def test_it_learns_and_resumes_exactly(files, tmp_path):
     losses = qe.pretrain(*files, RECIPE, tmp_path / "unbroken", progress=False)
     assert losses[max(losses)] < losses[0] - 0.1
 
-    with killed_at(11, PretrainingRun):
+    with killed_at(11):
         qe.pretrain(*files, RECIPE, tmp_path / "resumed", progress=False)
     assert qe.pretrain(*files, RECIPE, tmp_path / "resumed", progress=False) == losses
     for name in ["model.safetensors", "heads.safetensors"]:
@@ -91,11 +94,13 @@ def test_the_command(files, run):
 
 def test_the_loss_is_that_of_berts_own_masked_language_model(hub, files):
     recipe = qe.Recipe.preset("qe-bert", gaps="neighbours", freeze_embeddings=True, frozen_layers=12)
-    run = PretrainingRun(recipe, ParallelText(*files, 16, 0), None, False, torch.device("cpu"))
+    trainable = TrainableModel(recipe, [MASKED_WORDS], Scale(column="da"), torch.device("cpu"), REVISIONS[M_BERT])
+    examples = MaskedExamples(ParallelText(*files, 16, 0), trainable)
     stock, terms = AutoModelForMaskedLM.from_pretrained(M_BERT, revision=REVISIONS[M_BERT]), []
-    for encoded, answers in run._held_out:
+    for encoded, row in examples.held_out:
+        answers = row["hidden"]
         segments = [int(at >= encoded.target.start) for at in range(len(encoded.ids))]
         with torch.no_grad():
             logits = stock(torch.tensor([encoded.ids]), token_type_ids=torch.tensor([segments])).logits[0]
         terms += (-logits[encoded.words_at].log_softmax(-1)[range(len(answers)), answers]).tolist()
-    assert run.dev_metrics()["masked_loss"] == pytest.approx(np.mean(terms), rel=1e-4)
+    assert examples.dev_metrics(History())["masked_loss"] == pytest.approx(np.mean(terms), rel=1e-4)

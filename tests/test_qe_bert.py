@@ -7,24 +7,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import SOURCE, TRANSLATION, killed_at, numbers, rows, train, weights, write_lines
+from helpers import SOURCE, TRANSLATION, killed_at, new_trainer, numbers, rows, train, weights, write_lines
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.data.rows import TAG_COLUMNS
+from qe_mtl_nb.core.rows import TAG_COLUMNS
+from qe_mtl_nb.modeling.encoders import load_tokenizer
+from qe_mtl_nb.modeling.encoding import Subwords
 from qe_mtl_nb.modeling.folders import kept_folder
 from qe_mtl_nb.modeling.packing import pack
-from qe_mtl_nb.scoring.inference import Predictor
-from qe_mtl_nb.training.data import TrainingData
+from qe_mtl_nb.scoring.inference import predict_rows
+from qe_mtl_nb.training import labelled_examples
 from qe_mtl_nb.training.recipe import QE_BERT
-from qe_mtl_nb.training.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
+SUBWORDS = Subwords(load_tokenizer("tiny"))
 BRISK = QE_BERT | {"epochs": 6, "evaluate_every": 2, "learning_rate": 2e-2, "bad_weight": 3}
 
 
 def new_run(corpus, **fields):
-    recipe = qe.Recipe.preset("smoke", **QE_BERT | {"dropout": 0.0} | fields)
-    return Run(recipe, TrainingData(corpus, recipe), torch.device("cpu"))
+    return new_trainer(corpus, **QE_BERT | {"dropout": 0.0} | fields)
 
 
 def tags_of(estimate):
@@ -42,16 +43,16 @@ def members(small, tmp_path_factory):
 def test_the_losses_are_the_papers_however_the_batch_is_cut(small):
     run = new_run(small, micro_batches=3)
     terms = {task: [] for task in ["sentence", *TAG_COLUMNS]}
-    for number in run.data.rows_of_step(0):
-        row, heads = run.data.train[number], run.model.heads
-        states = run.model.states(pack([encoded := run.encoded[number]], 512)).detach()
+    for encoded, row in run.examples.of_step(0):
+        heads = run.model.heads
+        states = run.model.states(pack([encoded], 512)).detach()
         terms["sentence"].append((heads["sentence"](states[0]).sigmoid().item() - row["hter"]) ** 2)
         for level, head, words, at in [
             ("source", "source", row["source_words"], encoded.source_at),
             ("words", "word", row["words"], encoded.words_at),
             ("gaps", "gap", None, [left for left, _ in encoded.gaps_at]),
         ]:
-            sizes = [len(run.subwords.of(word)) for word in words] if words else 1
+            sizes = [len(SUBWORDS.of(word)) for word in words] if words else 1
             for tag, state in zip(np.repeat(row[TAG_COLUMNS[level]], sizes), states[at], strict=True):
                 log_p = heads[head](state).log_softmax(0)
                 terms[level].append(-(10 * log_p[1] if tag == "BAD" else log_p[0]).item())
@@ -62,10 +63,11 @@ def test_the_losses_are_the_papers_however_the_batch_is_cut(small):
 
 def test_a_word_gets_its_worst_subwords_probability(small):
     run = new_run(small)
-    row, encoded = run.data.train[0], run.encoded[0]
-    p_bad = iter(run.model.eval()(pack([encoded], 512)).logits.softmax(-1)[:, 1].tolist())
-    worst = [max(next(p_bad) for _ in run.subwords.of(word)) for word in row["source_words"] + row["words"]]
-    (found,) = run.predictor([row])
+    encoded, row = run.examples.examples[0]
+    outputs = run.model.eval()(pack([encoded], 512))
+    p_bad = iter(torch.cat([outputs["source"], outputs["words"]]).softmax(-1)[:, 1].tolist())
+    worst = [max(next(p_bad) for _ in SUBWORDS.of(word)) for word in row["source_words"] + row["words"]]
+    (found,) = predict_rows(run.model, SUBWORDS, run.examples.data.scale, [row])
     assert len(worst) < len(encoded.source_at + encoded.words_at)
     assert [*found.p_bad["source"], *found.p_bad["words"]] == pytest.approx(worst, abs=1e-6)
 
@@ -100,7 +102,7 @@ def test_the_sigmoid_head_learns_hter_as_it_is(small):
 
 
 def test_each_subtasks_best_checkpoint_is_kept_through_a_kill(small, members, tmp_path):
-    with killed_at(13, Run):
+    with killed_at(13):
         train(small, tmp_path, **BRISK)
     history = train(small, tmp_path, **BRISK).history
     assert len(set(history.best_steps.values())) > 1
@@ -112,8 +114,8 @@ def test_each_subtasks_best_checkpoint_is_kept_through_a_kill(small, members, tm
 
 
 def test_dev_is_scored_once_an_evaluation_and_each_kept_model_has_its_own_figures(small, monkeypatch, tmp_path):
-    scored, score = [], Predictor.__call__
-    monkeypatch.setattr(Predictor, "__call__", lambda self, rows: scored.append(rows) or score(self, rows))
+    scored = []
+    monkeypatch.setattr(labelled_examples, "predict_rows", lambda *a, **k: scored.append(a) or predict_rows(*a, **k))
     history = train(small, tmp_path, **BRISK).history
     assert len(scored) == len(history.evaluations) and len(set(history.best_steps.values())) > 1
     for step in history.best_steps.values():

@@ -2,38 +2,40 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import ROOT
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.replication import qe_bert_tables
-from qe_mtl_nb.replication.grid import Training
-from qe_mtl_nb.replication.qe_bert_experiment import gold_splits, run_training
-from qe_mtl_nb.replication.qe_bert_grid import QeBertDesign, QeBertResults
-from qe_mtl_nb.replication.qe_bert_tables import against_baseline, published, tally_of
+from qe_mtl_nb.replication.claims import claims
+from qe_mtl_nb.replication.comparisons import Cell, by_seed, tally_of
+from qe_mtl_nb.replication.design import Design
+from qe_mtl_nb.replication.results import Results
+from qe_mtl_nb.replication.runner import complete, rows_of
+from qe_mtl_nb.replication.study import Claim, Run, System
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
 
 
 def test_published_f1_scores_multiply():
-    products = {key: value for key, value in published().items() if key[0] == "dev" and key[3].endswith("f1_mult")}
-    assert len(products) == 24
-    for (*system, metric), value in products.items():
-        bad, ok = (published()[*system, metric.replace("mult", name)] for name in ("bad", "ok"))
-        assert bad * ok == pytest.approx(value, abs=2e-4)
+    table = pd.read_csv(ROOT / "data/published/kim-2019.csv").query("split == 'dev' and metric.str.contains('f1')")
+    table[["level", "kind"]] = table["metric"].str.split("_f1_", expand=True)
+    f1 = table.pivot_table("value", ["pair", "system", "level"], "kind")
+    assert len(f1) == 24 and list(f1["bad"] * f1["ok"]) == pytest.approx(list(f1["mult"]), abs=2e-4)
 
 
 def test_an_ensemble_of_records_is_the_ensemble_of_their_models(corpora, tmp_path, monkeypatch):
-    design = QeBertDesign.of("smoke", {"max_steps": 12, "evaluate_every": 6, "learning_rate": 1e-2})
-    plan = design.plan("en-ru", "sent-word-10 sent-word-30", 0)
+    design = Design.of("qe-bert", "smoke", {"max_steps": 12, "evaluate_every": 6, "learning_rate": 1e-2})
+    plan = design.plan("en-ru", "single-pair", "sent-word-10 sent-word-30", 0)
     for training in plan:
-        run_training(design, training, tmp_path, keep_model=True)
-    results, folders = QeBertResults(tmp_path), [tmp_path / "models/qe-bert" / training.name for training in plan]
-    assert tally_of(results, "Multitask-Sent-Word Ensemble", "en-ru", "test", 0) is None
+        complete(design, training, tmp_path, keep_model=True)
+    results, folders = Results(tmp_path, "qe-bert"), [tmp_path / "models/qe-bert" / training.name for training in plan]
+    assert not by_seed(results, Cell("single-pair", "en-ru", "Multitask-Sent-Word Ensemble", "pearson"))
     precision = results.first.hardware.split("scored in ")[1]
     for selection in "AB":
-        monkeypatch.setitem(qe_bert_tables.SYSTEMS, selection, ([training.method for training in plan], selection))
+        methods = [training.method for training in plan]
+        monkeypatch.setitem(design.study.systems, "both", System(scorers=methods, taggers=methods))
         qe.ensemble(folders, selection).save(tmp_path / selection)
-        expected = qe.evaluate(qe.load(tmp_path / selection, precision=precision), gold_splits("en-ru")["test"])
-        found = tally_of(results, selection, "en-ru", "test", 0).metrics()
+        expected = qe.evaluate(qe.load(tmp_path / selection, precision=precision), rows_of("wmt19/en-ru", "test"))
+        found = tally_of(results, Run("single-pair", "en-ru", "both", 0), "test", selection).metrics()
         assert found == pytest.approx(expected, abs=2e-3, nan_ok=True)
 
 
@@ -48,15 +50,34 @@ def test_the_command_adds_to_the_main_papers_metrics(run, corpora):
     table = pd.read_csv("out/tables/qe-bert_0/table-4.csv").dropna(subset="value")
     assert set(table["system"]) == {"Sent"} and set(table["pair"]) == {"en-ru"}
     assert "15 of 16 trainings" in run(*command, "--dry-run").out
-    assert "another recipe" in run(*command, "--set", "dropout=0.3").err
-    assert "main paper's grid" in run(*command, "--setting", "zero-shot").err
+    for option, message in {"--set=dropout=0.3": "another recipe", "--setting=zero-shot": "Unknown setting"}.items():
+        refused = run(*command, option)
+        assert refused.failed and message in refused.err
 
 
 def test_a_run_is_set_against_the_published_baseline(corpora):
-    results = QeBertResults.shipped("cpu")
-    table = against_baseline(results, "sentence", 0)
-    assert list(table.index) == [("en-de", "pearson"), ("en-ru", "pearson")]
-    stored = results.records[Training("single-pair", "en-de", "sentence", 0)].metrics
-    found, test = table.loc["en-de", "pearson"], stored["test"]["pearson"]
-    assert [found["dev"], found["test"]] == pytest.approx([stored["dev"]["pearson"], test], abs=1e-3)
+    results = Results.shipped("cpu", "qe-bert")
+    found = claims(results, [Claim(systems=("sentence", "Baseline"), metrics=["pearson"])]).loc["", "Pearson", "en-de"]
+    test = results.records["single-pair", "en-de", "sentence", 0].pairs["en-de"].metrics["test"]["pearson"]
     assert found["low"] < found["our gain"] == pytest.approx(100 * (test - 0.4001), abs=0.1)
+
+
+def test_the_verdicts_on_the_committed_grid(corpora):
+    """The manual's page on QE BERT rests on these."""
+    yes, no, unclear = "supported", "not supported", "cannot tell"
+    verdicts = claims(Results.shipped("cpu", "qe-bert"))["verdict"].unstack()[["en-de", "en-ru"]]
+    assert dict(zip(verdicts.index, verdicts.to_numpy().tolist(), strict=True)) == {
+        ("Multi-task beats single-task", "Source F1-mult"): [yes, no],
+        ("Multi-task beats single-task", "F1-mult"): [no, unclear],
+        ("Multi-task beats single-task", "Pearson"): [unclear, unclear],
+        ("An ensemble beats one model", "F1-mult"): [no, no],
+        ("An ensemble beats one model", "Pearson"): [unclear, yes],
+        ("Selection A beats B", "F1-mult"): [no, unclear],
+        ("It beats the baseline", "Source F1-mult"): [no, no],
+        ("It beats the baseline", "F1-mult"): [no, unclear],
+        ("It beats the baseline", "Pearson"): [unclear, unclear],
+        ("Pre-training helps", "F1-mult"): [unclear, unclear],
+        ("Pre-training helps", "Pearson"): [yes, unclear],
+        ("Nash-MTL beats the sum (our question)", "F1-mult"): [no, no],
+        ("Nash-MTL beats the sum (our question)", "Pearson"): [unclear, yes],
+    }

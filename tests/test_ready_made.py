@@ -9,7 +9,8 @@ from helpers import ROOT, SOURCE, TRANSLATION, numbers, rows, write_lines
 
 import qe_mtl_nb as qe
 from qe_mtl_nb.data.corpora import MLQE_PE_PAIRS
-from qe_mtl_nb.modeling.folders import READY_MADE_FOLDER, read_card
+from qe_mtl_nb.modeling.folders import read_card
+from qe_mtl_nb.modeling.named_models import NAMED_MODELS
 from qe_mtl_nb.replication.jobs import Job, run_locally
 
 GOLDEN = json.loads((ROOT / "tests/fixtures/ready-made-predictions.json").read_text("utf-8"))
@@ -21,8 +22,11 @@ def ready_made(hub):
 
 
 def test_it_is_small_and_its_card_describes_these_weights():
-    card, figures = read_card(READY_MADE_FOLDER), json.loads((ROOT / "data/results/ready_made.json").read_bytes())
-    assert sum(path.stat().st_size for path in READY_MADE_FOLDER.iterdir()) <= 15_000_000
+    card, figures = (
+        read_card(NAMED_MODELS["ready-made"]),
+        json.loads((ROOT / "data/results/ready_made.json").read_bytes()),
+    )
+    assert sum(path.stat().st_size for path in NAMED_MODELS["ready-made"].iterdir()) <= 15_000_000
     assert figures["checksums"] == card.checksums
     assert tuple(card.pairs) == tuple(card.pair_thresholds) == MLQE_PE_PAIRS
 

@@ -8,9 +8,8 @@ import pytest
 
 from qe_mtl_nb.modeling.encoders import XLM_R
 from qe_mtl_nb.replication import replicate
-from qe_mtl_nb.replication.grid import Design
+from qe_mtl_nb.replication.design import Design
 from qe_mtl_nb.replication.jobs import NOTEBOOKS, Job, run_locally
-from qe_mtl_nb.replication.qe_bert_grid import QeBertDesign, QeBertResults
 from qe_mtl_nb.replication.results import Results
 
 SMOKE = ["replicate", "--profile", "smoke", "--pair", "en-mr-small", "--setting", "single-pair", "-o", "out"]
@@ -33,11 +32,12 @@ def test_the_grid_goes_on_after_a_failure_and_then_runs_only_what_is_left(run, c
     assert set(table["system"]) == {"nash"} and set(table["pair"]) == {"en-mr-small"}
 
     obstacle.unlink()
-    monkeypatch.setattr(replicate, "_report_jobs", lambda *_: [])
+    monkeypatch.setattr(replicate, "_reports", lambda *_: [])
     second = run(*SMOKE, *methods, "--cluster", "local", "--submit", "timeout_min=5")
     assert not second.failed and "1 of 3 trainings to do" in second.out, second.err
     assert set(pd.read_csv("out/metrics.csv")["method"]) == set(methods[1::2])
-    assert "another recipe" in run(*SMOKE, "--set", "dropout=0.3").err
+    other = run(*SMOKE, "--set", "dropout=0.3")
+    assert other.failed and "another recipe" in other.err
 
 
 def test_the_plan(run):
@@ -61,7 +61,8 @@ def test_the_plan(run):
     ],
 )
 def test_faults(run, arguments, message):
-    assert message in run("replicate", "--dry-run", *arguments.split()).err
+    result = run("replicate", "--dry-run", *arguments.split())
+    assert result.failed and message in result.err
 
 
 def test_a_misspelt_parameter_fails_the_notebook(tmp_path):
@@ -70,11 +71,17 @@ def test_a_misspelt_parameter_fails_the_notebook(tmp_path):
     assert "Did you mean 'seeds'" in fault
 
 
-@pytest.mark.parametrize("name", ["experiment", "tables", "qualitative", "ready_made", "qe_bert"])
+@pytest.mark.parametrize("name", ["experiment", "tables", "qualitative", "ready_made", "qe_bert", "run"])
 def test_shipped_notebooks_take_parameters_and_quote_no_corpus(name):
     cells = json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())["cells"]
     assert sum(cell["metadata"].get("tags") == ["parameters"] for cell in cells) == 1
     assert not any(cell.get("outputs") for cell in cells)
+
+
+def is_of(results, profile, changes=None):
+    """Would this profile, with these changes, give each run the recipe that it had?"""
+    design = Design.of(results.study.name, profile, changes)
+    return results.records and all(record.recipe == design.recipe_of(run) for run, record in results.records.items())
 
 
 def assert_digest_matches(*stored):
@@ -83,23 +90,23 @@ def assert_digest_matches(*stored):
 
 
 def test_the_projects_own_records_open_and_match_their_digest():
-    results, qe_bert = Results.shipped("cpu"), QeBertResults.shipped("cpu")
-    assert results.design == Design.of("cpu"), "The recipe of a grid that has begun must not change."
-    assert qe_bert.first.design == QeBertDesign.of("cpu")
+    results, qe_bert = Results.shipped("cpu"), Results.shipped("cpu", "qe-bert")
+    assert is_of(results, "cpu"), "The recipe of a grid that has begun must not change."
+    assert is_of(qe_bert, "cpu")
     assert_digest_matches(results, qe_bert)
 
 
 @pytest.mark.parametrize("pair", ["ro-en", "en-de"])
 def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(pair):
     scaled = Results.shipped(f"scaled-{pair}")
-    assert scaled.design == Design.of("cpu", {"beta": scaled.design.recipe.beta})
-    assert {training[:3] for training in scaled.records} == {("single-pair", pair, "ls")}
+    assert is_of(scaled, "cpu", {"beta": scaled.design.recipe.beta})
+    assert {run[:3] for run in scaled.records} == {("single-pair", pair, "ls")}
     assert_digest_matches(scaled)
 
 
 def test_the_paper_profiles_record_opens_and_matches_its_digest():
     results = Results.shipped("paper-one-epoch")
-    assert results.design == Design.of("paper", {"epochs": 1, "precision": "bfloat16"})
+    assert is_of(results, "paper", {"epochs": 1, "precision": "bfloat16"})
     assert_digest_matches(results)
 
 
@@ -112,8 +119,8 @@ def test_the_paper_profiles_record_opens_and_matches_its_digest():
     ],
 )
 def test_qe_berts_other_records_open_and_match_their_digest(folder, profile, changes):
-    results = QeBertResults.shipped(folder)
-    assert results.first.design == QeBertDesign.of(profile, changes)
+    results = Results.shipped(folder, "qe-bert")
+    assert is_of(results, profile, changes)
     assert_digest_matches(results)
 
 

@@ -7,23 +7,24 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from datasets import Dataset
 from helpers import METHODS
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.replication import comparisons, experiment, grid
+from qe_mtl_nb.replication import comparisons, runner
 from qe_mtl_nb.replication.claims import claims
+from qe_mtl_nb.replication.design import Design
 from qe_mtl_nb.replication.examples import example_html
-from qe_mtl_nb.replication.grid import Design, Training
 from qe_mtl_nb.replication.results import Results
-from qe_mtl_nb.replication.tables import comparison_table, paper_tables, readable, write_tables
+from qe_mtl_nb.replication.runner import complete
+from qe_mtl_nb.replication.study import SETTINGS, Run, Table
+from qe_mtl_nb.replication.tables import figures_of, paper_tables, readable, write_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
-DESIGN = Design.of("smoke", {"epochs": 30, "max_steps": 40, "learning_rate": 5e-3})
+DESIGN = Design.of("mtl", "smoke", {"epochs": 30, "max_steps": 40, "learning_rate": 5e-3})
 
 
 def forget_corpora():
-    for cached in (grid.corpus_of, comparisons.gold_of, comparisons._hash_of):
+    for cached in (runner.rows_of, comparisons._hash_of):
         cached.cache_clear()
 
 
@@ -36,10 +37,10 @@ def pairs(sample):
         rows = [row | lacking | {"pair": pair} for row in sample["train"].to_list()[number::7]]
         rows[0] |= {"source": "<script>", "words": ["<i>", *rows[0]["words"][1:]]}
         splits = {"train": rows[:12], "dev": rows[6:16], "test": rows}
-        corpora[pair] = {name: Dataset.from_list(split) for name, split in splits.items()}
+        corpora[pair] = splits
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grid, "load_corpus", corpora.__getitem__)
-        patch.setattr(experiment, "describe_hardware", lambda _: "a test")
+        patch.setattr(runner, "public_rows", lambda name, split: corpora[name][split])
+        patch.setattr(runner, "describe_hardware", lambda _: "a test")
         forget_corpora()
         yield corpora
     forget_corpora()
@@ -49,8 +50,8 @@ def pairs(sample):
 def results(pairs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("results")
     plan = DESIGN.plan("ro-en", "single-pair", METHODS, 0) + DESIGN.plan("ro-en", "single-pair", "nash", 1)
-    for training in plan + DESIGN.plan(DESIGN.pairs, "multi-pair", "ls", 0):
-        experiment.run_training(DESIGN, training, folder, "cpu", keep_model=training.method == "nash")
+    for run in plan + DESIGN.plan(DESIGN.pairs, "multi-pair", "ls", 0):
+        complete(DESIGN, run, folder, "cpu", keep_model=run.method == "nash")
     return Results(folder)
 
 
@@ -66,18 +67,19 @@ def cell(table, *key):
 def test_a_zero_shot_run_reads_only_its_pairs_test_split(pairs, tmp_path, monkeypatch):
     for split in ("train", "dev"):
         monkeypatch.delitem(pairs["si-en"], split)
-    training = Training("zero-shot", "si-en", "ls", 0)
-    experiment.run_training(DESIGN, training, tmp_path, "cpu", keep_model=True)
-    card, result = qe.load(tmp_path / "models" / training.name).card, Results(tmp_path).records[training].pairs["si-en"]
+    forget_corpora()
+    run = Run("zero-shot", "si-en", "ls", 0)
+    complete(DESIGN, run, tmp_path, "cpu", keep_model=True)
+    card, result = qe.load(tmp_path / "models" / run.name).card, Results(tmp_path).records[run].pairs["si-en"]
     assert set(card.pairs) == set(DESIGN.pairs) - {"si-en"}
-    assert card.thresholds.items() <= result.thresholds.items() and list(result.metrics) == ["test"]
+    assert card.thresholds == result.answers["test"]["tuned"].thresholds and list(result.metrics) == ["test"]
 
 
 @pytest.mark.parametrize("profile", ["smoke", "cpu", "paper"])
 def test_all_methods_get_one_budget(profile):
-    design = Design.of(profile)
-    for training in design.plan(design.pairs, grid.SETTINGS, METHODS, 0):
-        recipes = [design.recipe_of(one) for one in (training, training._replace(method="ls"))]
+    design = Design.of("mtl", profile)
+    for run in design.plan(design.pairs, SETTINGS, METHODS, 0):
+        recipes = [design.recipe_of(one) for one in (run, run._replace(method="ls"))]
         assert recipes[0].model_dump(exclude={"method"}) == recipes[1].model_dump(exclude={"method"})
 
 
@@ -98,8 +100,9 @@ def test_gains_are_over_the_single_task_model_of_the_same_seed(pairs, results, t
     for metric, baseline in {"pearson": "stl-sentence", "pooled_f1_mult": "stl-word"}.items():
         expected = value["nash", 0, metric] - value[baseline, 0, metric]
         assert cell(tables["table-1"], "ro-en", "nash", metric)["gain"] == pytest.approx(expected, abs=1e-5)
-    scores = [results.records["single-pair", "ro-en", m, 0].pairs["ro-en"].scores for m in ("ls", "stl-sentence")]
-    p = qe.williams_test(pairs["ro-en"]["test"][:]["da"], *scores)
+    answers = [results.records["single-pair", "ro-en", m, 0].pairs["ro-en"].answers for m in ("ls", "stl-sentence")]
+    gold = [row["da"] for row in pairs["ro-en"]["test"]]
+    p = qe.williams_test(gold, *(one["test"]["argmax"].scores for one in answers))
     assert cell(tables["table-1"], "ro-en", "ls", "pearson")["p"] == pytest.approx(p)
     stl, joint = (cell(tables["table-4"], "ro-en", system, "consistency_pearson") for system in ("stl", "ls"))
     assert joint["gain"] == pytest.approx(stl["value"] - joint["value"])
@@ -118,20 +121,20 @@ def test_what_was_not_run_shows_as_missing(results, tables, tmp_path):
     assert list(shown.loc["si-en", "nash"]) == ["missing", "", "0.6957 (+3.0)"]
     assert "[" in shown.loc["en-mr-small", "ls"]["ours"] and shown.loc["en-mr-small", "ls"]["gain"] == ""
     assert set(claims(results)["verdict"]) == {"runs missing"}
-    write_tables(tables, results.signature, tmp_path)
+    write_tables(results, tmp_path)
     assert {f"table-{number}.tex" for number in "12346789"} <= {path.name for path in tmp_path.iterdir()}
     assert "0.8985* (+0.3)" in (tmp_path / "table-1.tex").read_text()
 
 
 def test_a_finished_run_is_not_repeated_and_recipes_do_not_mix(results, tmp_path, monkeypatch):
-    monkeypatch.setattr(experiment, "train", None)
-    training, other = Training("single-pair", "ro-en", "ls", 0), Design.of("smoke", {"learning_rate": 1})
-    experiment.run_training(DESIGN, training, results.folder)
+    monkeypatch.setattr(runner, "train", None)
+    run, other = Run("single-pair", "ro-en", "ls", 0), Design.of("mtl", "smoke", {"learning_rate": 1})
+    complete(DESIGN, run, results.folder)
     with pytest.raises(qe.InputError, match=r"learning_rate was 0\.005, not 1"):
-        experiment.run_training(other, training._replace(seed=7), results.folder)
+        complete(other, run._replace(seed=7), results.folder)
 
-    Results(tmp_path).add(results.records[training].model_copy(update={"design": other}))
-    shutil.copy(results.path_of(training._replace(method="nash")), tmp_path / "records")
+    Results(tmp_path).add(results.records[run].model_copy(update={"design": other}))
+    shutil.copy(results.path_of(run._replace(method="nash")), tmp_path / "records")
     with pytest.raises(qe.InputError, match="not of the others' design"):
         Results(tmp_path).metrics()
 
@@ -142,16 +145,18 @@ def test_a_finished_run_is_not_repeated_and_recipes_do_not_mix(results, tmp_path
         (lambda content: content[:-30], "damaged"),
         (lambda content: gzip.compress(b'{"format_version": 99}'), "format 99, newer"),
         (
-            lambda content: gzip.compress(gzip.decompress(content).replace(b'_hash":"', b'_hash":"0')),
+            lambda content: gzip.compress(
+                gzip.decompress(content).replace(b'"hashes":{"test":"', b'"hashes":{"test":"0')
+            ),
             "other ro-en rows",
         ),
     ],
 )
 def test_a_faulty_record_is_named(results, tmp_path, change, message):
-    training = Training("single-pair", "ro-en", "ls", 0)
+    run = Run("single-pair", "ro-en", "ls", 0)
     (tmp_path / "records").mkdir()
-    Results(tmp_path).path_of(training).write_bytes(change(results.path_of(training).read_bytes()))
-    with pytest.raises(qe.InputError, match=f"{training.name}.*{message}"):
+    Results(tmp_path).path_of(run).write_bytes(change(results.path_of(run).read_bytes()))
+    with pytest.raises(qe.InputError, match=f"{run.name}.*{message}"):
         paper_tables(Results(tmp_path))
 
 
@@ -162,7 +167,19 @@ def test_records_hold_no_text_and_examples_escape_it(pairs, results):
     assert "&lt;script&gt;" in page and "&lt;i&gt;" in page and "<i>" not in page and "missing" not in page
 
 
-@pytest.mark.parametrize("metric", ["spearman", "pooled_f1_bad", "source_mcc", "tuned_words_f1_mult"])
+@pytest.mark.parametrize("metric", ["kendall", "tuned_pearson", "mcc"])
 def test_a_metric_that_the_tables_cannot_measure_is_refused(results, metric):
     with pytest.raises(qe.InputError, match=f"Unknown metric '{metric}'"):
-        comparison_table(results, ["multi-pair"], ["ro-en"], ["ls"], [metric])
+        figures_of(results, Table(systems=["ls"], metrics=[metric]))
+
+
+def test_a_table_gives_each_metric_that_the_records_have(results):
+    stored = results.records["single-pair", "ro-en", "ls", 0].pairs["ro-en"].metrics["test"]
+    figures = figures_of(results, Table(systems=["ls"], metrics=list(stored), pairs=["ro-en"]))
+    assert len(stored) == 38
+    assert dict(zip(figures["metric"], figures["value"], strict=True)) == pytest.approx(stored, abs=1e-4, nan_ok=True)
+
+
+def test_an_unknown_setting_is_refused():
+    with pytest.raises(qe.InputError, match="Unknown setting 'few-shot'"):
+        DESIGN.plan("ro-en", "few-shot", "ls", 0)

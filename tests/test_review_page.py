@@ -9,11 +9,11 @@ from conftest import skip_if_unavailable
 from helpers import SOURCE, TRANSLATION, write_lines
 from playwright.sync_api import expect, sync_playwright
 
-from qe_mtl_nb.data.files import Record
-from qe_mtl_nb.evaluation.report import Prediction
+from qe_mtl_nb.core.rows import Prediction
+from qe_mtl_nb.formats.lines import Record
+from qe_mtl_nb.reporting.job import Scored
+from qe_mtl_nb.reporting.review import write_review
 from qe_mtl_nb.scoring.estimates import Estimate, Segment
-from qe_mtl_nb.scoring.job import Scored
-from qe_mtl_nb.scoring.review import write_review
 
 
 @pytest.fixture

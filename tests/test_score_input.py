@@ -11,7 +11,7 @@ import pytest
 from helpers import SOURCE, TRANSLATION, rows, write_lines, write_workbook
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.scoring.job import ScoringJob
+from qe_mtl_nb.reporting.job import ScoringJob
 
 PAIRS = [(SOURCE, TRANSLATION), ("007", "NA"), ('Da; "nu", ș & <a>', '"Yes; no, 👍'), ("Plouă.", "")]
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import SOURCE, TRANSLATION, rows, write_lines, write_workbook
 from openpyxl import load_workbook
 
-from qe_mtl_nb.scoring.job import ScoringJob
+from qe_mtl_nb.reporting.job import ScoringJob
 
 OURS = ["qe_score", "qe_errors", "qe_marked", "qe_flags"]
 

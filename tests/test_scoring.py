@@ -9,7 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.modeling.folders import CARD, FILES
+from qe_mtl_nb.modeling.folders import CARD, ENCODER_FILES, HEADS, HISTORY
+from qe_mtl_nb.modeling.named_models import NAMED_MODELS, folder_to_load
+
+FILES = (*ENCODER_FILES, HEADS, HISTORY)
 
 
 def test_a_row_scores_the_same_in_any_company(model, sample):
@@ -102,6 +105,25 @@ def test_flags_stand_beside_the_score(model, source, translation, pair, flags):
 def test_faulty_arguments(model, arguments, message):
     with pytest.raises(qe.InputError, match=message):
         model.predict(*arguments)
+
+
+def test_rows_that_repeat_go_through_the_encoder_once(model, monkeypatch):
+    sources = [f"{number % 700} {SOURCE}" for number in range(1500)]
+    read = []
+    hook = model.predictor.model.register_forward_pre_hook(lambda _, inputs: read.append(len(inputs[0].first)))
+    try:
+        estimates = model.predict(sources, [TRANSLATION] * 1500)
+    finally:
+        hook.remove()
+    assert sum(read) == 700 and estimates[:700] == estimates[700:1400]
+    assert estimates[1403].score == pytest.approx(model.predict([sources[3]], [TRANSLATION])[0].score, abs=1e-4)
+
+
+def test_a_name_stands_for_a_shipped_model_but_a_folder_comes_first(model_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert folder_to_load("ready-made") == folder_to_load(None) == NAMED_MODELS["ready-made"]
+    shutil.copytree(model_folder, "ready-made")
+    assert qe.load("ready-made").card.recipe["encoder"] == "tiny"
 
 
 def test_streaming_does_not_read_far_ahead(model):

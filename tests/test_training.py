@@ -9,18 +9,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, ROOT, SOURCE, TRANSLATION, train, weights
+from helpers import METHODS, ROOT, SOURCE, TRANSLATION, new_trainer, train, weights
 from torch.overrides import TorchFunctionMode
 
 import qe_mtl_nb as qe
 from qe_mtl_nb.evaluation.history import DevRecord
+from qe_mtl_nb.modeling import devices
 from qe_mtl_nb.modeling.encoders import load_encoder
 from qe_mtl_nb.training import loop
-from qe_mtl_nb.training.data import TrainingData
 from qe_mtl_nb.training.embeddings import OccurringRows
 from qe_mtl_nb.training.gradients import TaskGradients
-from qe_mtl_nb.training.losses import task_losses
-from qe_mtl_nb.training.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
 MEMORISE = {"epochs": 40, "learning_rate": 5e-3, "evaluate_every": 200}
@@ -30,15 +28,10 @@ def changed(corpus, change):
     return {name: [row | change(row) for row in rows] for name, rows in corpus.items()}
 
 
-def new_run(corpus, **fields):
-    recipe = qe.Recipe.preset("smoke", **fields)
-    return Run(recipe, TrainingData(corpus, recipe), torch.device("cpu"))
-
-
 @pytest.mark.parametrize(
     "fields",
     [{"method": method} for method in METHODS]
-    + [{"gaps": "neighbours"}, {"precision": "bfloat16", "micro_batches": 2, "nash_every": 4}],
+    + [{"gaps": "neighbours", "pooling": "mean"}, {"precision": "bfloat16", "micro_batches": 2, "nash_every": 4}],
     ids=str,
 )
 def test_a_reloaded_model_has_learned_raw_scores_and_tags(small, tmp_path, fields):
@@ -46,10 +39,13 @@ def test_a_reloaded_model_has_learned_raw_scores_and_tags(small, tmp_path, field
     trained = train({"train": rows, "dev": rows}, tmp_path, **MEMORISE | {"epochs": 80} | fields)
     report = qe.evaluate(qe.load(tmp_path, device="cpu"), rows)
     assert report == pytest.approx(trained.card.dev_metrics, abs=1e-6)
-    method = fields.get("method")
-    assert ("pearson" in report, "words_mcc" in report) == (method != "stl-word", method != "stl-sentence")
-    assert report.get("pearson", 1) > 0.9 and report.get("mae", 0) < 8
-    assert all(report.get(f"{level}_mcc", 1) > 0.6 for level in ("words", "gaps", "source"))
+    learns_score, learns_tags = fields.get("method") != "stl-word", fields.get("method") != "stl-sentence"
+    least = {"pearson": 0.9} if learns_score else {}
+    least |= dict.fromkeys(["words_mcc", "gaps_mcc", "source_mcc"], 0.6) if learns_tags else {}
+    assert report.keys() & {"pearson", "words_mcc", "gaps_mcc", "source_mcc"} == least.keys()
+    assert all(report[name] > bound for name, bound in least.items()), dict(report)
+    if learns_score:
+        assert report["mae"] < 8
 
 
 def test_the_scores_scale_does_not_change_what_is_learned(small):
@@ -104,7 +100,7 @@ def test_bfloat16_reaches_the_encoder_and_stays_near_float32(small):
 def test_the_fastest_precision_is_the_hardwares_and_the_model_scores_in_float32(
     small, monkeypatch, tmp_path, precision
 ):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: precision == "bfloat16")
+    monkeypatch.setattr(devices, "cpu_has_bfloat16", lambda: precision == "bfloat16")
     fastest = train(small, tmp_path, precision="fastest")
     assert fastest.history.steps == train(small, precision=precision).history.steps
     assert (fastest.history.steps == train(small).history.steps) == (precision == "float32")
@@ -140,7 +136,7 @@ def test_a_step_reads_from_the_device_only_to_bargain(small, method, expected):
                 reads.append(name)
             return function(*args, **kwargs or {})
 
-    run = new_run(small, method=method)
+    run = new_trainer(small, method=method)
     parts, counts = run.batch(1)
     with Watch():
         run.step(parts, counts, 1, 1e-3)
@@ -151,7 +147,7 @@ def test_a_step_reads_from_the_device_only_to_bargain(small, method, expected):
 @pytest.mark.parametrize("frozen_layers", [1, 2])
 def test_frozen_parameters_stay_and_the_rest_learn(small, method, frozen_layers):
     fields = {"method": method, "frozen_layers": frozen_layers, "freeze_embeddings": True, "gaps": "neighbours"}
-    before, after = new_run(small, **fields).model.state_dict(), train(small, **fields).predictor.model.state_dict()
+    before, after = new_trainer(small, **fields).model.state_dict(), train(small, **fields).predictor.model.state_dict()
     moved = [name for name in before if not torch.equal(before[name], after[name])]
     assert all(name.startswith(("heads.", "encoder.encoder.layer.1")[: 3 - frozen_layers]) for name in moved)
     assert all(name in moved for name in before if name.startswith("heads."))
@@ -171,19 +167,19 @@ def test_a_batch_without_word_labels_is_a_counted_step(small):
 def test_a_skipped_step_changes_nothing_and_is_recorded(small, monkeypatch, method, fault, event):
     def state(run):
         adam = [value for state in run.step.optimizer.state.values() for value in state.values()]
-        return torch.cat([tensor.detach().flatten() for tensor in [*run.trainable.values(), *adam]])
+        return torch.cat([tensor.detach().flatten() for tensor in [*run.weights.values(), *adam]])
 
-    def spoilt(*arguments):
-        return {task: loss * math.nan for task, loss in task_losses(*arguments).items()}
+    def spoilt(loss):
+        return lambda *arguments: loss(*arguments) * math.nan
 
-    run = new_run(small, method=method)
+    run = new_trainer(small, method=method)
     run.step(*run.batch(0), 0, 1e-3)
     before = state(run)
     with monkeypatch.context() as patch:
         if fault == "gram":
             patch.setattr(TaskGradients, "gram", lambda _: np.array([[1.0, -2], [-2, 4]]))
         else:
-            patch.setattr(run.step, "weighting", replace(run.step.weighting, losses=spoilt))
+            patch.setattr(run.step, "tasks", [replace(task, loss=spoilt(task.loss)) for task in run.step.tasks])
         assert run.step(*run.batch(1), 1, 1e-3).record(2).events == [event]
     assert torch.equal(state(run), before)
     assert run.step(*run.batch(2), 2, 1e-3).record(3).events == [] and state(run).isfinite().all()
@@ -211,7 +207,8 @@ def test_a_collapse_warns_and_has_defined_metrics(small, tmp_path):
 def test_it_stops_early_and_keeps_the_best_weights(small, monkeypatch):
     qualities, seen = {1: 0.1, 2: 0.5, 3: 0.4, 4: 0.3, 5: 0.9}, {}
 
-    def evaluate(run, step):
+    def evaluate(run):
+        step = len(run.history.steps)
         seen[step] = run.model.heads["word"].weight.detach().clone()
         return DevRecord(step=step, quality=qualities[step], metrics={})
 
@@ -254,7 +251,7 @@ def test_a_folder_is_never_taken_over_by_another_run(small, tmp_path, monkeypatc
         train(small, tmp_path, seed=1)
     with pytest.raises(qe.InputError, match="other train data"):
         train(small | {"train": small["train"][1:]}, tmp_path)
-    monkeypatch.setattr(loop, "Run", None)
+    monkeypatch.setattr(loop, "Trainer", None)
     assert torch.equal(weights(train(small, tmp_path)), weights(first))
 
     (tmp_path / "qe_model.json").unlink()
@@ -281,6 +278,11 @@ def test_a_folder_is_never_taken_over_by_another_run(small, tmp_path, monkeypatc
         ({}, {"method": "math.pi"}, "not a function"),
         ({}, {"method": "numpy.trace"}, "must give 2 finite weights"),
         ({}, {"learning_rate": "nan"}, "learning_rate cannot be"),
+        ({}, {"tasks": "sentence,wrod"}, "Did you mean 'word'"),
+        ({}, {"tasks": "word,word"}, "a name of its own"),
+        ({}, {"tasks": "word,math.pi"}, "must be a Task"),
+        ({}, {"tasks": "word", "method": "stl-sentence"}, "has one task"),
+        ({}, {"text": "raw"}, "must read words"),
         ({}, {"layers": 3}, "it has 2 layers"),
         ({}, {"frozen_layers": 3}, "freezes 3 layers"),
         ({}, {"device": "gpu"}, "not available"),

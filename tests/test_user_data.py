@@ -6,8 +6,8 @@ import pytest
 from helpers import write_lines
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.data.files import read_lines
-from qe_mtl_nb.data.tables import read_table
+from qe_mtl_nb.formats.lines import read_lines
+from qe_mtl_nb.formats.tables import read_table
 
 HEADER = ["source", "translation"]
 ROWS = [["007", "NA"], ['"Da", a zis.', '"Yes", he said; twice.'], ['"Nu', "null"], ["", "a\u2028b"], ["x", ""]]

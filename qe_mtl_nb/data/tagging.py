@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['OK', 'BAD', 'Links', 'Aligner', 'edit_table', 'edit_steps', 'Tagging', 'tag', 'parse_links', 'project_tags']
 
-# %% ../../nbs/lessons/03_tagging.ipynb #999ebbc3
+# %% ../../nbs/lessons/03_tagging.ipynb #f20578ba
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sacrebleu.metrics.ter import TER
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/lessons/03_tagging.ipynb #56712397
 def edit_table(words: Sequence[str], post_edit: Sequence[str]) -> NDArray[np.int64]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_CHARACTERS', 'normal_pair', 'languages', 'stand_in_language', 'Span', 'split_words', 'word_list', 'is_blank']
 
-# %% ../../nbs/lessons/02_words.ipynb #449856d1
+# %% ../../nbs/lessons/02_words.ipynb #3131730e
 import string
 from collections.abc import Callable
 from functools import cache, partial
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import regex
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/lessons/02_words.ipynb #7a83c945
 _PUNCTUATION = regex.escape(string.punctuation + "।॥")

@@ -6,7 +6,7 @@
 __all__ = ['Floats', 'Counts', 'WORD_METRICS', 'THRESHOLDS', 'pearson', 'paired_scores', 'sentence_metrics', 'count_outcomes',
            'count_tags', 'metrics_of_counts', 'word_metrics', 'best_threshold', 'consistency']
 
-# %% ../../nbs/lessons/11_evaluation.ipynb #ff52e40b
+# %% ../../nbs/lessons/11_evaluation.ipynb #8e8d812d
 import math
 from collections.abc import Sequence
 
@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import rankdata
 
+from ..core.errors import InputError
 from ..data.tagging import BAD, OK
-from ..errors import InputError
 
 # %% ../../nbs/lessons/11_evaluation.ipynb #65aa49bf
 Floats = NDArray[np.float64]

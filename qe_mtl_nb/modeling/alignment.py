@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['mutual_best', 'EncoderAligner']
 
-# %% ../../nbs/lessons/06_alignment.ipynb #e2fff7c9
+# %% ../../nbs/lessons/06_alignment.ipynb #beeef575
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from ..data.tagging import Links
-from .encoders import XLM_R, load_encoder, load_tokenizer, longest_window
+from .encoders import XLM_R, load_encoder, load_tokenizer
 from .encoding import Subwords, encode
+from .families import layers_of, longest_window
 from .packing import pack, read
 
 # %% ../../nbs/lessons/06_alignment.ipynb #6bfd0c06
@@ -22,21 +23,20 @@ def mutual_best(similarity: Tensor) -> Links:
     best_target, best_source = similarity.argmax(1).tolist(), similarity.argmax(0).tolist()
     return [(source, target) for source, target in enumerate(best_target) if best_source[target] == source]
 
-# %% ../../nbs/lessons/06_alignment.ipynb #50d3e994
+# %% ../../nbs/lessons/06_alignment.ipynb #dcda9965
 class EncoderAligner:
     """Links source words to target words by the similarity of an encoder's vectors."""
 
     def __init__(self, encoder: str = XLM_R) -> None:
         self.subwords, self.encoder = Subwords(load_tokenizer(encoder)), load_encoder(encoder)
-        stack = self.encoder.get_submodule("encoder")
-        layers = list(stack.get_submodule("layer").children())
-        stack.layer = torch.nn.ModuleList(layers[: max(1, 2 * len(layers) // 3)])
+        layers = layers_of(self.encoder)
+        del layers[max(1, 2 * len(layers) // 3) :]
 
     @torch.inference_mode()
     def similarity(self, source_words: Sequence[str], target_words: Sequence[str]) -> Tensor:
         sides = [encode(self.subwords, words, [], gap_tokens=False) for words in (source_words, target_words)]
         batch = pack(sides, longest_window(self.encoder))
-        states = read(self.encoder, self.encoder.get_input_embeddings()(batch.ids), batch)
+        states = read(self.encoder, self.encoder.get_input_embeddings()(batch.windows.ids), batch)
         vectors = []
         for side, side_states in zip(sides, states.split([len(side.ids) for side in sides]), strict=True):
             words = side_states.tensor_split([*side.source_at, side.source.stop])[1:-1]

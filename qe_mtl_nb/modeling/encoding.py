@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GAP', 'Subwords', 'Encoded', 'encode', 'on_every_subword', 'windows']
 
-# %% ../../nbs/lessons/04_encoding.ipynb #7e5fb670
+# %% ../../nbs/lessons/04_encoding.ipynb #40ed738e
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 from tokenizers import Tokenizer
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/lessons/04_encoding.ipynb #8b9ddd71
 class Subwords:
@@ -49,7 +49,7 @@ class Subwords:
                 ids.append(id)
         return ids or [self.unknown]
 
-# %% ../../nbs/lessons/04_encoding.ipynb #a01f5f23
+# %% ../../nbs/lessons/04_encoding.ipynb #34b66243
 GAP = -1
 
 
@@ -65,6 +65,10 @@ class Encoded:
     words_at: list[int]  # The first subword of each word of the translation
     gaps_at: list[tuple[int, int]]
     sizes: dict[str, list[int]] = field(default_factory=dict)  # By level, if several positions answer for a word
+
+    def count(self, level: str) -> int:
+        """How many answers the model gives for the `source`, the `words` or the `gaps`."""
+        return {"source": len(self.source_at), "words": len(self.words_at), "gaps": len(self.gaps_at)}[level]
 
 # %% ../../nbs/lessons/04_encoding.ipynb #64b20c3b
 def encode(subwords: Subwords, source_words: Sequence[str], words: Sequence[str], gap_tokens: bool) -> Encoded:

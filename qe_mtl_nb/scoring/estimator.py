@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['Estimator', 'load', 'ensemble', 'evaluate']
 
-# %% ../../nbs/lessons/13_scoring.ipynb #1423544a
-from collections.abc import Iterable, Iterator, Mapping
+# %% ../../nbs/lessons/13_scoring.ipynb #ccd4df62
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -16,22 +18,25 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
-from ..data.files import SURROGATE
-from ..data.rows import checked_rows, fingerprint
+from ..core.errors import InputError, check_choice
+from ..core.rows import fingerprint
+from ..data.labelled_rows import checked_rows
 from ..data.words import normal_pair
-from ..errors import InputError, check_choice
 from ..evaluation.history import History
 from ..evaluation.report import Report, Tally
-from ..modeling.adapters import Adapter
+from ..formats.lines import SURROGATE
+from ..modeling.cards import Card
 from ..modeling.devices import choose_device
-from ..modeling.folders import ENSEMBLE, READY_MADE_FOLDER, Card, Stored, read_card, read_folder, write_folder
+from ..modeling.folders import ENSEMBLE, read_card, read_folder
+from ..modeling.named_models import folder_to_load
 from .checks import cautions, disagreements, refusals
-from .committee import Committee, read_seats
+from .ensembles import Ensemble, read_roles
 from .estimates import Estimate, Estimates, Segment
-from .inference import PRECISIONS, Predictor
+from .predictors import PRECISIONS, RowPredictor, SingleModel
+from .sharing import Predict, predict_together, remembering
 from .voting import select
 
-# %% ../../nbs/lessons/13_scoring.ipynb #62b95f14
+# %% ../../nbs/lessons/13_scoring.ipynb #6e34ef02
 _CHUNK_ROWS = 512
 
 
@@ -39,10 +44,22 @@ _CHUNK_ROWS = 512
 class Estimator:
     """A trained model, ready to score."""
 
-    predictor: Predictor | Committee
-    card: Card
-    history: History
-    adapter: Adapter | None = None
+    predictor: RowPredictor
+    shares_rows: bool = False  # Do the processes of a launcher all have the same rows, and share the work?
+
+    @property
+    def card(self) -> Card:
+        return self.predictor.card
+
+    @property
+    def history(self) -> History:
+        return self.predictor.history
+
+    @contextmanager
+    def job(self) -> Iterator[Predict]:
+        """A function from rows of words to predictions, for the length of one job."""
+        with remembering(self.predictor) as predict:
+            yield partial(predict_together, predict, device=self.predictor.device) if self.shares_rows else predict
 
     def predict(
         self,
@@ -69,52 +86,49 @@ class Estimator:
         """Score any number of (source, translation, pair) rows in constant memory."""
         own_pair = self.card.only_pair
         segments = (Segment(source, translation, pair or own_pair, tokenized) for source, translation, pair in rows)
-        while chunk := list(islice(segments, _CHUNK_ROWS)):
-            refused = [refusals(segment) for segment in chunk]
-            accepted = [segment.row() for segment, flags in zip(chunk, refused, strict=True) if not flags]
-            predictions = iter(self.predictor(accepted))
-            for segment, flags in zip(chunk, refused, strict=True):
-                prediction = None if flags else next(predictions)
-                thresholds = self.card.thresholds_for(segment.pair)
-                estimate = Estimate.of(segment, prediction, thresholds, flags or cautions(segment, self.card))
-                estimate.flags.extend(disagreements(estimate, self.card))
-                yield estimate
+        with self.job() as predict:
+            while chunk := list(islice(segments, _CHUNK_ROWS)):
+                yield from self._estimates(chunk, predict)
+
+    def _estimates(self, segments: Sequence[Segment], predict: Predict) -> Iterator[Estimate]:
+        refused = [refusals(segment) for segment in segments]
+        accepted = [segment.row() for segment, flags in zip(segments, refused, strict=True) if not flags]
+        predictions = iter(predict(accepted))
+        for segment, flags in zip(segments, refused, strict=True):
+            prediction = None if flags else next(predictions)
+            thresholds = self.card.thresholds_for(segment.pair)
+            estimate = Estimate.of(segment, prediction, thresholds, flags or cautions(segment, self.card))
+            estimate.flags.extend(disagreements(estimate, self.card))
+            yield estimate
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a model folder, which `load` opens."""
-        if self.predictor.precision == "int8":
-            raise InputError("An int8 model cannot be saved. Save the float32 one, and round it as you load it.")
-        if isinstance(self.predictor, Committee):
-            self.predictor.save(Path(folder))
-        else:
-            model, subwords = self.predictor.model, self.predictor.subwords
-            write_folder(Path(folder), Stored(model, subwords, self.card, self.history, self.adapter))
+        self.predictor.save(Path(folder))
 
     def __repr__(self) -> str:
         return f"Estimator({self.card.signature})"
 
-# %% ../../nbs/lessons/13_scoring.ipynb #4a2f783c
+# %% ../../nbs/lessons/13_scoring.ipynb #8b9ca646
 def _device_for(precision: str, device: str | None) -> torch.device:
     check_choice("precision", precision, PRECISIONS)
     return choose_device(device or ("cpu" if precision == "int8" else None))
 
 
 def load(
-    folder: str | PathLike[str] | None = None,  # By default, the ready-made model
+    folder: str | PathLike[str] | None = None,  # Or the name of a shipped model. By default, `ready-made`
     *,
     device: str | None = None,  # Such as "cpu" or "cuda:1". By default, the best that there is
     precision: str = "float32",  # Or, for speed, "bfloat16" on a GPU and "int8" on a CPU
 ) -> Estimator:
     """Open a model's or an ensemble's folder."""
-    folder, chosen = READY_MADE_FOLDER if folder is None else Path(folder), _device_for(precision, device)
+    folder = folder_to_load(folder)
+    chosen = _device_for(precision, device)
     if (folder / ENSEMBLE).exists():
-        committee = Committee(read_seats(folder), chosen, precision)
-        return Estimator(committee, committee.card, History())
+        return Estimator(Ensemble(read_roles(folder), chosen, precision))
     read_card(folder, needs_heads=True)
-    model, subwords, card, history, adapter = read_folder(folder)
-    return Estimator(Predictor(model.to(chosen), subwords, card.scale, precision), card, history, adapter)
+    return Estimator(SingleModel(read_folder(folder), chosen, precision))
 
-# %% ../../nbs/lessons/13_scoring.ipynb #1d470aee
+# %% ../../nbs/lessons/13_scoring.ipynb #310d9cbc
 def ensemble(
     folders: Iterable[str | PathLike[str]],
     selection: str = "B",  # One checkpoint of each member; or "A", each member's best for each subtask
@@ -123,10 +137,9 @@ def ensemble(
 ) -> Estimator:
     """Models that vote on each tag, and average their scores."""
     listed = [Path(folders)] if isinstance(folders, str | Path) else [Path(folder) for folder in folders]
-    committee = Committee(select(listed, selection), choose_device(device), "float32")
-    return Estimator(committee, committee.card, History())
+    return Estimator(Ensemble(select(listed, selection), choose_device(device), "float32"))
 
-# %% ../../nbs/lessons/13_scoring.ipynb #120606a5
+# %% ../../nbs/lessons/13_scoring.ipynb #57c293dc
 def evaluate(
     model: Estimator,
     split: Iterable[Mapping[str, Any]],  # Such as `corpus["test"]`
@@ -134,11 +147,16 @@ def evaluate(
     tuned: bool = True,  # Use the thresholds tuned on dev? If not, take the likelier tag, as the paper does
 ) -> Report:
     """Every metric for which the model has a head and the split has labels."""
-    rows, card = checked_rows(split, "the split"), model.card
-    own_way = card.recipe.get("thresholds", "tuned")
-    if not tuned and own_way == "tuned" and isinstance(model.predictor, Committee):
+    rows = checked_rows(split, "the split")
+    card = model.card
+    if not tuned and not model.predictor.tags_at_argmax:
         raise InputError("This ensemble's members vote at their tuned thresholds, so it has no tags at argmax.")
-    thresholds = (card.thresholds, card.pair_thresholds) if tuned else (dict.fromkeys(card.thresholds, 0.5), {})
-    tally = Tally(rows, model.predictor(rows), card.scale.column, *thresholds)
-    data = f"data:{fingerprint(rows)[:8]}|rows:{len(rows)}|tags:{own_way if tuned else 'argmax'}"
+    with model.job() as predict:
+        predictions = predict(rows)
+    if tuned:
+        tally = Tally(rows, predictions, card.scale.column, card.thresholds, card.pair_thresholds)
+    else:
+        tally = Tally(rows, predictions, card.scale.column, dict.fromkeys(card.thresholds, 0.5))
+    tagging = card.recipe.get("thresholds", "tuned") if tuned else "argmax"
+    data = f"data:{fingerprint(rows)[:8]}|rows:{len(rows)}|tags:{tagging}"
     return Report(tally, f"{card.signature}|precision:{model.predictor.precision}|{data}")

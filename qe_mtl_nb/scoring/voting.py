@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['MAJORITY', 'share_of_votes', 'select']
 
-# %% ../../nbs/lessons/16_ensembles.ipynb #980b0971
+# %% ../../nbs/lessons/16_ensembles.ipynb #aab580c6
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError, check_choice
+from ..core.errors import InputError, check_choice
 from ..evaluation.metrics import Floats
 from ..modeling.folders import kept_folder, read_card, read_history
 
@@ -23,13 +23,13 @@ def share_of_votes(p_bad: Sequence[Floats], thresholds: Sequence[float]) -> Floa
     votes = [np.where(np.isnan(p), np.nan, p > threshold) for p, threshold in zip(p_bad, thresholds, strict=True)]
     return np.asarray(np.mean(votes, axis=0))
 
-# %% ../../nbs/lessons/16_ensembles.ipynb #1f38c84a
+# %% ../../nbs/lessons/16_ensembles.ipynb #388427c0
 def select(folders: Sequence[Path], selection: str) -> dict[str, list[Path]]:
     """For each subtask that any member has learned, the model folders that answer for it."""
     check_choice("selection", selection, ["A", "B"])
     if len({folder.resolve() for folder in folders}) != len(folders) or len(folders) < 2:
         raise InputError("An ensemble needs two or more model folders, each given once.")
-    seats: dict[str, list[Path]] = {}
+    roles: dict[str, list[Path]] = {}
     for folder in folders:
         card = read_card(folder, needs_heads=True)
         history = read_history(folder, card)
@@ -37,5 +37,5 @@ def select(folders: Sequence[Path], selection: str) -> dict[str, list[Path]]:
             raise InputError(f"{folder} has kept one checkpoint. Choose selection B, or train with keep=each.")
         steps = history.best_steps if selection == "A" else {}
         for task in card.subtasks:
-            seats.setdefault(task, []).append(kept_folder(folder, history, steps.get(task, history.best_step)))
-    return seats
+            roles.setdefault(task, []).append(kept_folder(folder, history, steps.get(task, history.best_step)))
+    return roles

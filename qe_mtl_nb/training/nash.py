@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['NoAgreement', 'nash_weights']
 
-# %% ../../nbs/lessons/08_nash.ipynb #9e933069
+# %% ../../nbs/lessons/08_nash.ipynb #09e775a9
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/lessons/08_nash.ipynb #a793cddd
 class NoAgreement(InputError):
