@@ -5,14 +5,12 @@
 # %% auto #0
 __all__ = ['app', 'score', 'tag', 'train', 'evaluate', 'threshold', 'pretrain', 'ensemble', 'replicate', 'main']
 
-# %% ../nbs/toolkit/cli.ipynb #47367d6f
-from dataclasses import replace
-
-# %% ../nbs/toolkit/cli.ipynb #d891c2aa
+# %% ../nbs/toolkit/cli.ipynb #fd288e1e
 import math
 import sys
 import warnings
 from collections import deque
+from dataclasses import replace
 from importlib.util import find_spec
 from io import TextIOWrapper
 from pathlib import Path
@@ -22,9 +20,10 @@ import typer
 from typer import Argument, Option
 
 import qe_mtl_nb as qe
-from .data.files import atomic, check_not_input, read_parallel
-from .data.json_lines import write_json_lines
-from .errors import InputError, check_choice
+from .core.errors import InputError, check_choice
+from .core.storage import atomic, check_not_input
+from .formats.json_lines import write_json_lines
+from .formats.lines import read_parallel
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict

@@ -5,10 +5,7 @@
 # %% auto #0
 __all__ = ['ADAPTER_CONFIG', 'ADAPTER_WEIGHTS', 'Adapter', 'AdapterLayers']
 
-# %% ../../nbs/toolkit/modeling/adapters.ipynb #2c2b531b
-from .families import adapter_pattern
-
-# %% ../../nbs/toolkit/modeling/adapters.ipynb #57cb251f
+# %% ../../nbs/toolkit/modeling/adapters.ipynb #ffed4279
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +14,8 @@ from typing import TYPE_CHECKING, Any, cast
 from safetensors.torch import load_file
 from torch import Tensor
 from transformers import PreTrainedModel
+
+from .families import adapter_pattern
 
 if TYPE_CHECKING:
     from peft import PeftModel

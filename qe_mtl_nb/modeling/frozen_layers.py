@@ -29,7 +29,7 @@ def _identity(encoder: PreTrainedModel, depth: int) -> bytes:
             digest.update(weight.detach().cpu().contiguous().numpy().data)
     return digest.digest()
 
-# %% ../../nbs/toolkit/modeling/frozen_layers.ipynb #4a1ffc78
+# %% ../../nbs/toolkit/modeling/frozen_layers.ipynb #a8f640fb
 class FrozenLayers:
     """Reads batches as `read` does, but takes the output of the first `depth` layers from a store where it can."""
 
@@ -64,4 +64,4 @@ class FrozenLayers:
         ids, segments = torch.cat(list(inputs)).T
         windows = lay_out(ids, segments, [len(window) for window in inputs])
         vectors = embed(self.encoder, self.encoder.get_input_embeddings()(ids), segments, windows.positions)
-        return run_layers(layers_of(self.encoder)[: self.depth], vectors, windows).split(list(windows.lengths))
+        return torch.split(run_layers(layers_of(self.encoder)[: self.depth], vectors, windows), list(windows.lengths))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Heading', 'EOS', 'by_heading', 'Survey', 'Scored', 'ScoringJob']
 
-# %% ../../nbs/toolkit/reporting/job.ipynb #8381fce6
+# %% ../../nbs/toolkit/reporting/job.ipynb #34a702a7
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,11 +14,11 @@ from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..data.columns import Columns
-from ..data.files import Record, read_parallel
-from ..data.tables import read_records
+from ..core.errors import InputError
 from ..data.words import normal_pair
-from ..errors import InputError
+from ..formats.columns import Columns
+from ..formats.lines import Record, read_parallel
+from ..formats.tables import read_records
 
 if TYPE_CHECKING:
     from qe_mtl_nb.scoring.estimates import Estimate

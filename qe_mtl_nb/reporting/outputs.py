@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = ['format_of', 'check_output', 'write_output']
 
-# %% ../../nbs/toolkit/reporting/outputs.ipynb #b5b9bd0a
+# %% ../../nbs/toolkit/reporting/outputs.ipynb #9498b9fd
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..data.bitexts import BITEXT_SUFFIXES
-from ..data.files import check_not_input
-from ..data.json_lines import write_json_lines
-from ..errors import InputError
-from ..scoring.job import Scored, ScoringJob
-from ..scoring.spreadsheets import MAX_CELL, MAX_SHEET_ROWS, table_rows, write_delimited, write_workbook
+from ..core.errors import InputError
+from ..core.storage import check_not_input
+from ..formats.bitexts import BITEXT_SUFFIXES
+from ..formats.json_lines import write_json_lines
+from .job import Scored, ScoringJob
+from .spreadsheets import MAX_CELL, MAX_SHEET_ROWS, table_rows, write_delimited, write_workbook
 
 if TYPE_CHECKING:
-    from qe_mtl_nb.modeling.folders import Card
+    from qe_mtl_nb.modeling.cards import Card
 
 # %% ../../nbs/toolkit/reporting/outputs.ipynb #cf8a9c29
 _SUFFIXES = (".jsonl", ".csv", ".tsv", ".xlsx", ".html")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Acceptance', 'acceptance']
 
-# %% ../../nbs/toolkit/scoring/acceptance.ipynb #e3637b28
+# %% ../../nbs/toolkit/scoring/acceptance.ipynb #cdd33929
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from scipy.stats import binomtest
 
-from ..data.rows import Row, ScoreColumn, checked_rows
+from ..core.errors import InputError
+from ..core.rows import Row, ScoreColumn
+from ..data.labelled_rows import checked_rows
 from ..data.tagging import BAD
-from ..errors import InputError
 from .estimator import Estimator
 
 if TYPE_CHECKING:

@@ -72,9 +72,9 @@ def _read_header(path: Path) -> _Header:
         raise InputError(f"{path} is damaged, or is not a checkpoint of ours. Remove it to start again.") from None
     return StoredFormat(_Header, [_from_version_1]).parse(content, path)
 
-# %% ../../nbs/toolkit/training/checkpoints.ipynb #157d0169
+# %% ../../nbs/toolkit/training/checkpoints.ipynb #18941d13
 def _tensors(trainer: Trainer) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for step, weights in trainer.kept.items():
         kind = "best" if step == trainer.history.best_step else step
         tensors |= {f"{kind}/{name}": weight for name, weight in weights.items()}

@@ -88,7 +88,7 @@ def task_loss(task: Task, outputs: Mapping[str, Tensor], labels: Tensor, count: 
     terms = task.loss(torch.cat([outputs[name] for name in task.columns]), labels.nan_to_num())
     return (terms * ~labels.isnan()).sum() / max(count, 1)
 
-# %% ../../nbs/lessons/07_losses.ipynb #39e5ceb0
+# %% ../../nbs/lessons/07_losses.ipynb #8fa2fc68
 def linear_weights(*weights: float) -> NDArray[np.float64]:
     """Each loss's share in the weighted mean: α, β, and one more for each further task."""
-    return np.array(weights) / sum(weights)
+    return np.array([weight / sum(weights) for weight in weights])
