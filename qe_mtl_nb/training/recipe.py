@@ -16,7 +16,7 @@ from ..modeling.encoders import M_BERT, MINI_LM, TINY, XLM_R, XLM_R_LARGE
 from ..modeling.named_models import DEFAULT_MODEL
 from .methods import METHODS, check_name
 
-# %% ../../nbs/toolkit/training/recipe.ipynb #81dad1f7
+# %% ../../nbs/toolkit/training/recipe.ipynb #6ad95d0f
 QE_BERT: dict[str, Any] = {
     "method": "ls",
     "score": "hter",
@@ -40,8 +40,8 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
     "large": {
         "encoder": XLM_R_LARGE,
-        "layers": 18,
-        "frozen_layers": 12,
+        "layers": 20,
+        "frozen_layers": 14,
         "freeze_embeddings": True,
         "adapter_rank": 32,
         "dropout": 0.0,
