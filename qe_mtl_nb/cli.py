@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'score', 'tag', 'train', 'evaluate', 'threshold', 'pretrain', 'ensemble', 'replicate', 'main']
 
-# %% ../nbs/toolkit/cli.ipynb #fd288e1e
+# %% ../nbs/toolkit/cli.ipynb #01386266
 import math
 import sys
 import warnings
@@ -14,7 +14,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
 import typer
 from typer import Argument, Option
@@ -22,6 +22,7 @@ from typer import Argument, Option
 import qe_mtl_nb as qe
 from .core.errors import InputError, check_choice
 from .core.storage import atomic, check_not_input
+from .formats.inputs import InputFile
 from .formats.json_lines import write_json_lines
 from .formats.lines import read_parallel
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from qe_mtl_nb.data.tagging import Aligner
     from qe_mtl_nb.scoring.estimator import Estimator
 
-# %% ../nbs/toolkit/cli.ipynb #8a5fcc2b
+# %% ../nbs/toolkit/cli.ipynb #8a0514f6
 app = typer.Typer(
     help="Quality estimation for machine translation: a sentence score and word tags from one model.",
     add_completion=False,
@@ -52,6 +53,11 @@ _Tokenized = Annotated[bool, Option("--tokenized", help="The text is already spl
 _Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default, the best that there is.")]
 _Precision = Annotated[str, Option(help="float32; or, for speed, bfloat16 on a GPU and int8 on a CPU.")]
 _Fields = Annotated[list[str] | None, Option("--set", help="Any recipe field, as FIELD=VALUE. Repeatable.")]
+_SourceColumn = Annotated[str | None, Option(help="The source's column, or its language in TMX.")]
+_TranslationColumn = Annotated[str | None, Option(help="The same for the translation.")]
+_Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+_Encoding = Annotated[str | None, Option(help="Of text files that are not Unicode, such as windows-1252.")]
+_IncludeTrained = Annotated[bool, Option("--include-trained", help="Also count rows that the model trained on.")]
 _Value = TypeVar("_Value")
 
 
@@ -73,7 +79,7 @@ def _load(model: Path | None, device: str | None, precision: str) -> "Estimator"
     """Under a launcher, every process runs the same command, so they can share its rows."""
     return replace(qe.load(model, device=device, precision=precision), shares_rows=True)
 
-# %% ../nbs/toolkit/cli.ipynb #54b402e6
+# %% ../nbs/toolkit/cli.ipynb #7ce1a661
 @app.command()
 def score(
     table: Annotated[
@@ -82,9 +88,10 @@ def score(
     source: _Source = None,
     translations: _Translation = None,
     model: _Model = None,
-    source_column: Annotated[str | None, Option(help="The source's column, or its language in TMX.")] = None,
-    translation_column: Annotated[str | None, Option(help="The same for the translation.")] = None,
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    source_column: _SourceColumn = None,
+    translation_column: _TranslationColumn = None,
+    sheet: _Sheet = None,
+    encoding: _Encoding = None,
     pair: _Pair = None,
     tokenized: _Tokenized = False,
     output: Annotated[Path | None, Option("--output", "-o", help="A .jsonl, .csv, .tsv, .xlsx or .html file.")] = None,
@@ -95,27 +102,34 @@ def score(
     """Give each translation a score, word and gap tags, and flags. With -t repeated, compare the systems."""
     from tqdm import tqdm
 
-    from qe_mtl_nb.data.words import normal_pair
+    from qe_mtl_nb.formats.columns import chosen_columns
+    from qe_mtl_nb.formats.languages import normal_pair
     from qe_mtl_nb.reporting import outputs
     from qe_mtl_nb.reporting.job import ScoringJob
     from qe_mtl_nb.reporting.summary import Summary
 
-    chosen = {side: name for side, name in {"source": source_column, "translation": translation_column}.items() if name}
-    job = ScoringJob(table, source, translations or [], normal_pair(pair), chosen, sheet)
+    normal_pair(pair)
+    job = ScoringJob(
+        table, source, translations or [], pair, chosen_columns(source_column, translation_column), sheet, encoding
+    )
     kind = outputs.format_of(output, wmt)
     outputs.check_output(job, output, kind)
-    estimator = _load(model, device, precision)
-    scored, summary = job.score(estimator, tokenized, strip_eos=wmt), Summary(job.has_systems)
-    if not _speaks(estimator):
-        deque(scored, maxlen=0)
-        return
-    for problem in job.survey.problems:
-        print(f"warning: {problem}", file=sys.stderr)
-    counted = tqdm(map(summary.count, scored), "scoring", job.survey.rows, unit="row", disable=None)
-    outputs.write_output(counted, job, output, kind, model, estimator.card)
+
+    from qe_mtl_nb.reporting.progress import resumable
+
+    summary = Summary(job.has_systems)
+    with resumable(_load(model, device, precision), [*job.paths, output or Path("-")]) as estimator:
+        scored = job.score(estimator, tokenized, for_wmt=wmt)
+        if not _speaks(estimator):
+            deque(scored, maxlen=0)
+            return
+        for problem in job.survey.problems:
+            print(f"warning: {problem}", file=sys.stderr)
+        counted = tqdm(map(summary.count, scored), "scoring", job.survey.rows, unit="row", disable=None)
+        outputs.write_output(counted, job, output, kind, model, estimator.card)
     print(summary.describe(estimator.card.scale.higher_is_better), file=sys.stderr)
 
-# %% ../nbs/toolkit/cli.ipynb #fca22384
+# %% ../nbs/toolkit/cli.ipynb #5967aa5a
 def _aligner(encoder: str | None) -> "Aligner":
     from qe_mtl_nb.modeling.alignment import EncoderAligner
 
@@ -132,6 +146,7 @@ def tag(
     encoder: Annotated[str | None, Option(help="Or the encoder that finds the links. By default, XLM-R base.")] = None,
     pair: _Pair = None,
     tokenized: _Tokenized = False,
+    encoding: _Encoding = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write JSON Lines here.")] = None,
 ) -> None:
     """Derive word tags, gap tags and HTER from post-edits; with -s, source tags too."""
@@ -144,9 +159,9 @@ def tag(
         raise InputError("Give at most one of --alignments, --mt-alignments and --encoder, and only with -s.")
     given = {"translation": _once(translations, "-t"), "post_edit": post_edit, "source": source}
     given |= {"post_edit_links": alignments, "translation_links": mt_alignments}
-    files = {column: path for column, path in given.items() if path}
+    files = {column: InputFile(path, encoding) for column, path in given.items() if path}
     if output:
-        check_not_input(output, files.values())
+        check_not_input(output, [file.path for file in files.values()])
         if output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".html"):
             raise InputError(f"{output}: the output is JSON Lines. Name it {output.with_suffix('.jsonl').name}.")
     deque(map(check_lengths, read_parallel(files)), maxlen=0)
@@ -154,12 +169,13 @@ def tag(
     records = tqdm(read_parallel(files), "tagging", unit="row", disable=None)
     write_json_lines((tag_record(record, pair, tokenized, aligner) for record in records), output)
 
-# %% ../nbs/toolkit/cli.ipynb #a2bbdf0f
-def _corpus(pair: str | None, data: Path | None, tokenized: bool, aligner: "Aligner | None" = None) -> "DatasetDict":
+# %% ../nbs/toolkit/cli.ipynb #6fa72c84
+def _corpus(pair: str | None, data: Path | None, **options: Any) -> "DatasetDict":
+    """`options` are those of `load_corpus`, for the user's own data."""
     from qe_mtl_nb.data.corpora import CORPUS_NAMES
 
     if data:
-        return qe.load_corpus(data, pair=pair, tokenized=tokenized, aligner=aligner)
+        return qe.load_corpus(data, pair=pair, **options)
     if pair is None:
         raise InputError("Give a corpus with --pair, or your own data with --data.")
     check_choice("corpus", pair, CORPUS_NAMES)
@@ -182,7 +198,7 @@ def _overrides(settings: list[str], **options: object) -> dict[str, object]:
         fields[name] = None if value.lower() == "none" else value
     return fields
 
-# %% ../nbs/toolkit/cli.ipynb #a941abec
+# %% ../nbs/toolkit/cli.ipynb #a4256c1e
 @app.command()
 def train(
     pairs: _Corpus = None,
@@ -195,6 +211,10 @@ def train(
     epochs: Annotated[float | None, Option(help="Passes over the training set.")] = None,
     seed: Annotated[int | None, Option(help="For the heads, the order of rows, and dropout.")] = None,
     settings: _Fields = None,
+    source_column: _SourceColumn = None,
+    translation_column: _TranslationColumn = None,
+    sheet: _Sheet = None,
+    encoding: _Encoding = None,
     tokenized: _Tokenized = False,
     align: Annotated[bool, Option("--align", help="Derive source tags from the post-edits in --data.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", help="By default, runs/CORPUS-METHOD-PROFILE.")] = None,
@@ -207,7 +227,16 @@ def train(
     recipe = qe.Recipe.preset(profile, **_overrides(settings or [], method=method, epochs=epochs, seed=seed))
     pair = _once(pairs, "--pair")
     aligner = _aligner(None if model_folder(recipe.encoder) else recipe.encoder) if align and data else None
-    corpus = _corpus(pair, data, tokenized, aligner)
+    corpus = _corpus(
+        pair,
+        data,
+        aligner=aligner,
+        tokenized=tokenized,
+        source_column=source_column,
+        translation_column=translation_column,
+        sheet=sheet,
+        encoding=encoding,
+    )
     output = output or Path("runs", f"{data.stem if data else pair}-{recipe.method}-{profile}".replace("/", "-"))
     model = qe.train(corpus, recipe, output, device=device)
     if _speaks(model):
@@ -219,7 +248,7 @@ def train(
         if _speaks(model):
             print(f"test:\n{report}")
 
-# %% ../nbs/toolkit/cli.ipynb #a0be03c9
+# %% ../nbs/toolkit/cli.ipynb #bd3bb09a
 @app.command()
 def evaluate(
     model: _Model = None,
@@ -229,14 +258,28 @@ def evaluate(
     argmax: Annotated[bool, Option("--argmax", help="Take the likelier tag, not the thresholds from dev.")] = False,
     examples: Annotated[int, Option(min=0, help="Also show the first rows, scored.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print the metrics alone, as one JSON object.")] = False,
+    include_trained: _IncludeTrained = False,
+    source_column: _SourceColumn = None,
+    translation_column: _TranslationColumn = None,
+    sheet: _Sheet = None,
+    encoding: _Encoding = None,
     tokenized: _Tokenized = False,
     device: _Device = None,
     precision: _Precision = "float32",
 ) -> None:
     """Measure a model against labelled data."""
-    labelled = _split(_corpus(_once(pairs, "--pair"), data, tokenized), split, "test")
+    corpus = _corpus(
+        _once(pairs, "--pair"),
+        data,
+        tokenized=tokenized,
+        source_column=source_column,
+        translation_column=translation_column,
+        sheet=sheet,
+        encoding=encoding,
+    )
+    labelled = _split(corpus, split, "test")
     estimator = _load(model, device, precision)
-    report = qe.evaluate(estimator, labelled, tuned=not argmax)
+    report = qe.evaluate(estimator, labelled, tuned=not argmax, include_trained=include_trained)
     rows = labelled.to_list()[:examples]
     shown = list(estimator.stream([(row["source"], row["translation"], row["pair"]) for row in rows], tokenized))
     if not _speaks(estimator):
@@ -252,7 +295,7 @@ def evaluate(
             sep="\n\n",
         )
 
-# %% ../nbs/toolkit/cli.ipynb #727e6b12
+# %% ../nbs/toolkit/cli.ipynb #71f6188f
 @app.command()
 def threshold(
     model: _Model = None,
@@ -262,6 +305,11 @@ def threshold(
     error_rate: Annotated[float, Option(help="The share of accepted rows that may be errors.")] = 0.05,
     acceptable: Annotated[float | None, Option(help="The worst acceptable gold score. By default, no edit.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the curve into this .png, .svg or .pdf file.")] = None,
+    include_trained: _IncludeTrained = False,
+    source_column: _SourceColumn = None,
+    translation_column: _TranslationColumn = None,
+    sheet: _Sheet = None,
+    encoding: _Encoding = None,
     tokenized: _Tokenized = False,
     device: _Device = None,
     precision: _Precision = "float32",
@@ -271,16 +319,25 @@ def threshold(
         check_choice("kind of picture", plot.suffix.lower(), [".png", ".svg", ".pdf"])
         if not find_spec("matplotlib"):
             raise InputError("--plot needs the package's `notebooks` extra.")
-    rows = _split(_corpus(_once(pairs, "--pair"), data, tokenized), split, "dev")
+    corpus = _corpus(
+        _once(pairs, "--pair"),
+        data,
+        tokenized=tokenized,
+        source_column=source_column,
+        translation_column=translation_column,
+        sheet=sheet,
+        encoding=encoding,
+    )
+    rows = _split(corpus, split, "dev")
     estimator = _load(model, device, precision)
-    found = qe.acceptance(estimator, rows, error_rate, acceptable=acceptable)
+    found = qe.acceptance(estimator, rows, error_rate, acceptable=acceptable, include_trained=include_trained)
     if _speaks(estimator):
         print(found)
         if plot:
             with atomic(plot) as draft:
                 found.plot().savefig(draft, format=plot.suffix[1:].lower())
 
-# %% ../nbs/toolkit/cli.ipynb #e8bf65f1
+# %% ../nbs/toolkit/cli.ipynb #e8a73fd9
 @app.command()
 def pretrain(
     source: Annotated[Path, Option("--source", "-s", help="Source sentences, one on each line.")],
@@ -290,13 +347,16 @@ def pretrain(
     settings: _Fields = None,
     pair: _Pair = None,
     tokenized: _Tokenized = False,
+    encoding: _Encoding = None,
     device: _Device = None,
 ) -> None:
     """Pre-train an encoder on parallel text. The same command again resumes the run."""
     from qe_mtl_nb.modeling.devices import choose_device, processes
 
     recipe, target = qe.Recipe.preset(profile, **_overrides(settings or [])), cast(Path, _once(translations, "-t"))
-    losses = qe.pretrain(source, target, recipe, output, pair=pair, tokenized=tokenized, device=device)
+    losses = qe.pretrain(
+        source, target, recipe, output, pair=pair, tokenized=tokenized, encoding=encoding, device=device
+    )
     if processes(choose_device(device)).is_main_process:
         print(*(f"step {step}: held-out loss {loss:.4f}" for step, loss in losses.items()), sep="\n")
         print(f"Train from it with --set encoder={output}")

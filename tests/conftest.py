@@ -12,6 +12,7 @@ from qe_mtl_nb import cli
 from qe_mtl_nb.data.corpora import MLQE_PE
 from qe_mtl_nb.data.downloads import CorpusUnavailable, fetch
 from qe_mtl_nb.modeling.encoders import MINI_LM, load_tokenizer
+from qe_mtl_nb.reporting import progress
 from qe_mtl_nb.training import trainer
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=100)
@@ -27,11 +28,12 @@ def skip_if_unavailable(fault):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_vector_store(tmp_path_factory):
-    """No test reads or fills the store of whoever runs it."""
+def own_cache(tmp_path_factory):
+    """No test reads or fills the vectors or unfinished jobs of whoever runs it."""
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer, "cache_folder", lambda: folder)
+        patch.setattr(progress, "cache_folder", lambda: folder)
         patch.delenv("QE_MTL_VECTORS_GB", raising=False)
         yield
 

@@ -14,6 +14,7 @@ from qe_mtl_nb.training.starting import TrainableModel
 from qe_mtl_nb.training.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
+INPUTS = ROOT / "tests/fixtures/inputs"
 METHODS = ["stl-sentence", "stl-word", "ls", "nash"]
 SOURCE, TRANSLATION = "Pisica neagră doarme pe canapea.", "The cat sleeps on the table."
 

@@ -106,3 +106,20 @@ def test_recipes_that_cannot_hold_are_refused(small, model_folder):
         train(small, adapter_rank=2, frozen_layers=2)
     with pytest.raises(qe.InputError, match="keeps all of its layers"):
         train(small, encoder=str(model_folder), layers=1)
+
+
+@pytest.mark.parametrize("column", ["hter", "da"])
+def test_fine_tuning_on_the_other_kind_of_score_keeps_the_direction(small, tmp_path, column):
+    other = "da" if column == "hter" else "hter"
+    before = train(small, tmp_path / "first", score=other)
+    corpus = {split: [row | {other: None} for row in rows] for split, rows in small.items()}
+    train(corpus, tmp_path / "second", encoder=str(tmp_path / "first"), learning_rate=1e-12)
+    after = qe.load(tmp_path / "second", device="cpu")
+    texts = [row["source"] for row in small["dev"]], [row["translation"] for row in small["dev"]]
+    first, second = (model.predict(*texts) for model in (before, after))
+    assert np.corrcoef([one.score for one in first], [one.score for one in second])[0, 1] > 0.999
+    assert first[0].higher_is_better == second[0].higher_is_better == (other == "da")
+    on_new_labels = [qe.evaluate(model, corpus["dev"]) for model in (before, after)]
+    for name in ("pearson", "consistency_pearson"):
+        assert on_new_labels[0][name] == pytest.approx(on_new_labels[1][name], abs=1e-3, nan_ok=True)
+    assert "mae" not in on_new_labels[0] and on_new_labels[1]["mae"] < 2 * after.card.scale.spread

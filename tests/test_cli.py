@@ -52,12 +52,25 @@ def test_tagged_post_edits_can_be_trained_on_and_evaluated(run, sample):
     trained = run("train", "--data", "mine.jsonl", "--profile", "smoke", "--method", "ls", "--set", "beta=2")
     assert "score:hter" in trained.out
     assert qe.load("runs/mine-ls-smoke").card.recipe["beta"] == 2
+    with pytest.warns(UserWarning, match="trained on 27 of 30 rows, which are left out"):
+        qe.evaluate(qe.load("runs/mine-ls-smoke"), qe.load_corpus("mine.jsonl")["train"])
     (metrics,) = rows(run("evaluate", "--model", "runs/mine-ls-smoke", "--data", "mine.jsonl", "--json"))
     assert {"pearson", "words_mcc", "gaps_mcc", "source_mcc"} <= set(metrics)
 
 
 def test_evaluate_shows_examples(run, model_folder):
-    shown = run("evaluate", "--model", model_folder, "--pair", "sample", "--split", "train", "--examples", 1).out
+    shown = run(
+        "evaluate",
+        "--model",
+        model_folder,
+        "--pair",
+        "sample",
+        "--split",
+        "train",
+        "--examples",
+        1,
+        "--include-trained",
+    ).out
     assert "pooled_f1_mult" in shown and "[table]" in shown
 
 

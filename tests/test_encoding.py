@@ -63,6 +63,11 @@ def test_both_attentions_agree_forward_and_backward():
     torch.testing.assert_close(*(torch.autograd.grad(result.square().sum(), tensors) for result in results))
 
 
+def test_padded_attention_meets_few_widths():
+    rows = [encode(subwords_of("tiny"), ["a"] * length, ["b"], False) for length in range(1, 500)]
+    assert len({packing.pack([row], 512).windows.padded_width for row in rows}) == 8
+
+
 def test_a_packed_bert_gives_the_stock_models_states(tmp_path):
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     stock = BertModel(BertConfig(vocab_size=2000, initializer_range=0.5, **sizes)).eval()

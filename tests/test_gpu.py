@@ -20,7 +20,7 @@ def test_float32_training_gives_the_cpus_weights(small, method):
 def test_the_default_precision_learns_and_the_model_opens_on_a_cpu(small, tmp_path):
     rows = small["train"][:16]
     train({"train": rows, "dev": rows}, tmp_path, None, epochs=80, learning_rate=5e-3, micro_batches=2)
-    report = qe.evaluate(qe.load(tmp_path, device="cpu"), rows)
+    report = qe.evaluate(qe.load(tmp_path, device="cpu"), rows, include_trained=True)
     assert report["pearson"] > 0.9 and report["words_mcc"] > 0.6
 
 

@@ -88,3 +88,20 @@ def test_gloos_threads_end_before_python_does(tmp_path):
     options = ["--pair", "sample", "--profile", "smoke", "--set", "max_steps=2", "-o", tmp_path / "model"]
     printed = launch(TORCHRUN, "train", *options, program=[program])
     assert printed.count("threads:") == 2 and "gloo_runloop" not in printed
+
+
+OWN_PROGRAM = """
+import os, sys
+import qe_mtl_nb as qe
+rank = int(os.environ["RANK"])
+estimates = qe.load(sys.argv[1], device="cpu").predict(["Da."] * (rank + 1), [["Yes.", "A dog."][rank]] * (rank + 1))
+open(f"{sys.argv[2]}/{rank}", "w").write(str([estimate.score for estimate in estimates]))
+"""
+
+
+def test_under_a_users_own_launcher_each_process_scores_its_own_rows(model, model_folder, tmp_path):
+    (program := tmp_path / "mine.py").write_text(OWN_PROGRAM)
+    launch(TORCHRUN, model_folder, tmp_path, program=[program])
+    found = [score for rank in "01" for score in json.loads((tmp_path / rank).read_text())]
+    expected = model.predict(["Da."] * 3, ["Yes.", "A dog.", "A dog."])
+    assert found == pytest.approx([estimate.score for estimate in expected], abs=1e-4)

@@ -34,8 +34,12 @@ def test_an_ensemble_of_records_is_the_ensemble_of_their_models(corpora, tmp_pat
         methods = [training.method for training in plan]
         monkeypatch.setitem(design.study.systems, "both", System(scorers=methods, taggers=methods))
         qe.ensemble(folders, selection).save(tmp_path / selection)
-        expected = qe.evaluate(qe.load(tmp_path / selection, precision=precision), rows_of("wmt19/en-ru", "test"))
+        expected = qe.evaluate(
+            qe.load(tmp_path / selection, precision=precision), rows_of("wmt19/en-ru", "test"), include_trained=True
+        )
         found = tally_of(results, Run("single-pair", "en-ru", "both", 0), "test", selection).metrics()
+        # `evaluate` turns HTER round, so that consistency has one sign for every model.
+        found |= {name: -value for name, value in found.items() if name.startswith("consistency")}
         assert found == pytest.approx(expected, abs=2e-3, nan_ok=True)
 
 

@@ -27,7 +27,7 @@ def test_it_is_small_and_its_card_describes_these_weights():
         json.loads((ROOT / "data/results/ready_made.json").read_bytes()),
     )
     assert sum(path.stat().st_size for path in NAMED_MODELS["ready-made"].iterdir()) <= 15_000_000
-    assert figures["checksums"] == card.checksums
+    assert figures["checksums"].items() <= card.checksums.items() and len(figures["checksums"]) >= 4
     assert tuple(card.pairs) == tuple(card.pair_thresholds) == MLQE_PE_PAIRS
 
 
@@ -36,6 +36,11 @@ def test_golden_predictions(ready_made, golden):
     (estimate,) = ready_made.predict([golden["source"]], [golden["translation"]], golden["pair"])
     np.testing.assert_allclose(numbers(estimate), golden["numbers"], atol=1e-3)
     assert [span.text for span in estimate.spans] == golden["spans"]
+
+
+def test_it_knows_the_rows_that_it_trained_on(ready_made, corpora):
+    with pytest.raises(qe.InputError, match="trained on all 7000"):
+        qe.evaluate(ready_made, corpora("ro-en")["train"])
 
 
 def test_the_readmes_example_prints_what_it_says(ready_made):
@@ -62,8 +67,8 @@ def test_it_fine_tunes_on_post_edits(hub, run):
     trained = run("train", "--data", "mine.tsv", "--pair", "ro-en", "--profile", "fine-tune", "-o", "mine")
     assert not trained.failed, trained.err
     texts = ["-s", write_lines("s", [SOURCE] * 2), "-t", write_lines("t", [TRANSLATION, right])]
-    wrong_hter, right_hter = (row["score"] for row in rows(run("score", "--model", "mine", *texts)))
-    assert wrong_hter > right_hter
+    wrong, better = rows(run("score", "--model", "mine", *texts))
+    assert wrong["score"] < better["score"] and better["higher_is_better"]
 
 
 def test_its_recipe_runs(corpora, tmp_path):

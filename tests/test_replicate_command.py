@@ -1,10 +1,18 @@
 """`qe-mtl replicate` and its notebooks, through papermill, in the smoke profile."""
 
 import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import nbformat
 import pandas as pd
+import psutil
 import pytest
+from helpers import write_lines
 
 from qe_mtl_nb.modeling.encoders import XLM_R
 from qe_mtl_nb.replication import replicate
@@ -129,3 +137,37 @@ def test_the_examples_need_no_corpus_of_a_pair_without_runs(corpora, tmp_path):
     assert list(run_locally([job], [None])) == [(job, None)]
     report = job.executed.read_text("utf-8")
     assert report.count(", test row ") == 2 and "ro-en, test row 903" in report and "Missing: en-mr has" in report
+
+
+def test_slurm_gets_submitits_parameters_and_its_refusal_is_one_message(run, monkeypatch):
+    for program, script in {"sbatch": 'cp "$1" submitted; echo "invalid partition" >&2; exit 1', "srun": ""}.items():
+        write_lines(program, ["#!/bin/sh", script]).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    options = ["slurm_partition=none", "slurm_setup=module load cuda", "mem_gb=1.5", "slurm_gres=gpu:a100:1"]
+    result = run(*SMOKE, "--cluster", "slurm", *(f"--submit={option}" for option in options))
+    assert result.failed and "Cannot submit to slurm: invalid partition" in result.err
+    script = Path("submitted").read_text()
+    assert "\nmodule load cuda\n" in script and "--mem=1536MB" in script and "--gres=gpu:a100:1" in script
+    assert "gpus-per-node" not in script
+
+
+def test_a_killed_command_takes_its_kernels_with_it(tmp_path):
+    cell = f"import os, time; open({str(tmp_path / 'pid')!r}, 'w').write(str(os.getpid())); time.sleep(120)"
+    kernel = {"kernelspec": {"name": "python3", "language": "python", "display_name": "Python"}}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)], metadata=kernel), tmp_path / "wait.ipynb"
+    )
+    job = f"Job({str(tmp_path / 'wait')!r}, Path({str(tmp_path / 'out.ipynb')!r}), {{}})"
+    script = f"from pathlib import Path; from qe_mtl_nb.replication.jobs import *; list(run_locally([{job}], [None]))"
+    with subprocess.Popen([sys.executable, "-c", script]) as command:
+        while command.poll() is None and not ((tmp_path / "pid").exists() and (tmp_path / "pid").read_text()):
+            time.sleep(0.1)
+        kernel = psutil.Process(int((tmp_path / "pid").read_text()))
+        command.kill()
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(300):
+            if kernel.status() == psutil.STATUS_ZOMBIE:
+                return
+            time.sleep(0.1)
+        kernel.kill()
+        pytest.fail("The kernel went on.")

@@ -87,7 +87,10 @@ def test_stored_predictions_give_the_models_own_metrics(pairs, results, tables):
     models = [qe.load(results.folder / "models" / f"single-pair_ro-en_nash_{seed}", device="cpu") for seed in (0, 1)]
     checks = [("table-1", "pearson"), ("table-1", "pooled_f1_mult"), ("table-4", "consistency_spearman")]
     for table, metric in [*checks, ("words-single-pair", "tuned_words_mcc")]:
-        reports = [qe.evaluate(model, pairs["ro-en"]["test"], tuned="tuned" in metric) for model in models]
+        reports = [
+            qe.evaluate(model, pairs["ro-en"]["test"], tuned="tuned" in metric, include_trained=True)
+            for model in models
+        ]
         values = [report[metric.removeprefix("tuned_")] for report in reports]
         found = cell(tables[table], "ro-en", "nash", metric)
         assert (found["value"], found["spread"]) == pytest.approx((np.mean(values), np.std(values, ddof=1)), abs=1e-5)

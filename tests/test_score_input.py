@@ -135,7 +135,7 @@ LAUGHS = "".join(f"<!ENTITY e{n + 1} '{f'&e{n};' * 10}'>" for n in range(10))
         ("a.xlsx", "source,mt", "not an .xlsx workbook"),
         ("a.csv", "source,mt\n", "no rows"),
         ("a.csv", "source,mt,target\na,b,c", "both 'mt' and 'target'"),
-        ("a.tsv", 'source\tmt\nDa.\t"Yes,\nsure."', "row 3: 1 cells"),
+        ("a.tsv", "source\tmt\nDa.\tYes,\nsure.", "row 3: 1 cells"),
         ("a.jsonl", '{"text": "Da."}', "row 1: expected an object with a source"),
         ("a.tmx", tmx([{"ro": "Da.", "en": "Yes."}])[:-9], "not well-formed"),
         ("a.tmx", tmx([{"ro": "Da.", "en": "Yes."}], source="*all*"), "cannot take the source"),

@@ -4,12 +4,12 @@ import csv
 from pathlib import Path
 
 import pytest
-from helpers import SOURCE, TRANSLATION, rows, write_lines, write_workbook
+from helpers import SOURCE, TRANSLATION, rows, train, write_lines, write_workbook
 from openpyxl import load_workbook
 
 from qe_mtl_nb.reporting.job import ScoringJob
 
-OURS = ["qe_score", "qe_errors", "qe_marked", "qe_flags"]
+OURS = ["qe_score", "qe_errors", "qe_marked", "qe_flags", "qe_better"]
 
 
 def read_csv(name, delimiter=","):
@@ -26,8 +26,8 @@ def test_a_table_keeps_the_users_columns_and_adds_ours(score, model, name, delim
     assert header == ["note", "Source", "MT", "note", "", *OURS]
     assert scored[:4] == ["007", SOURCE, TRANSLATION, "NA"] and scored[6:8] == ["table", expected.marked]
     assert float(scored[5]) == pytest.approx(expected.score, abs=1e-3)
-    assert empty[5:] == ["", "", "", "empty_translation"]
-    assert unreadable == ["d", "Da", "nu", "No", "e", "", "", "", "unreadable"]
+    assert empty[5:] == ["", "", "", "empty_translation", "higher"]
+    assert unreadable == ["d", "Da", "nu", "No", "e", "", "", "", "unreadable", "higher"]
 
 
 def test_a_scored_table_can_be_scored_again(score):
@@ -35,7 +35,7 @@ def test_a_scored_table_can_be_scored_again(score):
     assert not score("a.jsonl", "-o", "once.csv").failed and not score("once.csv", "-o", "twice.csv").failed
     header, first, second = read_csv("twice.csv")
     assert header == ["src", "mt", "id", "more", *OURS, *(name.replace("qe", "qe2") for name in OURS)]
-    assert (first[2:4], second[2:4], first[4:8]) == (["1.50", ""], ["", "[1]"], first[8:])
+    assert (first[2:4], second[2:4], first[4:9]) == (["1.50", ""], ["", "[1]"], first[9:])
 
 
 def test_users_text_stays_text_in_spreadsheets(score):
@@ -58,8 +58,12 @@ def test_a_workbooks_numbers_stay_numbers(score):
 
 @pytest.mark.parametrize(
     ("lines", "name", "message"),
-    [(["a" * 40_000], "out.xlsx", "32,767 characters"), (["a"] * 100_001, "out.html", "limit of 100,000")],
-    ids=["cell", "rows"],
+    [
+        (["a" * 40_000], "out.xlsx", "32,767 characters"),
+        (["a\v" * 5000], "out.xlsx", "32,767 characters"),
+        (["a"] * 100_001, "out.html", "limit of 100,000"),
+    ],
+    ids=["cell", "escaped", "rows"],
 )
 def test_what_a_format_cannot_hold_is_refused_before_the_model_loads(run, lines, name, message):
     write_lines("src", lines)
@@ -105,3 +109,19 @@ def test_wmt_submission_files(score, model):
     assert " ".join(row[5] for row in words[3:]) == "The cat sleeps . <EOS> Dog <EOS> Yes <EOS>"
     tags = [part.tag for one in expected for part in [*one.words, one.gaps[-1]]]
     assert [row[6] for row in words[3:]] == [*tags, "BAD", "BAD"]
+
+
+def test_a_submission_is_as_the_shared_tasks_scorer_reads_it(run, score, small):
+    write_lines("a.tsv", ["source\tmt\tlp", "Da.\tIt's so.\tro-en", "Ja.\tNo\tde-en", "Nu.\tNo\tro-en"])
+    assert not score("a.tsv", "--wmt", "-o", "entry").failed
+    words = read_csv("entry/words/predictions.txt", "\t")[3:]
+    assert [(row[0], row[3], row[5]) for row in words] == [
+        ("ro-en", "0", "It's"),
+        ("ro-en", "0", "so."),
+        ("de-en", "0", "No"),
+        ("ro-en", "1", "No"),
+    ]
+    hter = train(small, "hter", method="stl-sentence", score="hter").predict(["Da."], ["It's so."])[0].score
+    assert not run("score", "--model", "hter", "a.tsv", "--wmt", "-o", "entry").failed
+    assert float(read_csv("entry/sentence/predictions.txt", "\t")[3][3]) == pytest.approx(-hter, abs=1e-4)
+    assert not Path("entry/words/predictions.txt").exists()

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.modeling.folders import CARD, ENCODER_FILES, HEADS, HISTORY
+from qe_mtl_nb.modeling.folders import CARD, ENCODER_FILES, HEADS, HISTORY, TRAINED_ROWS
 from qe_mtl_nb.modeling.named_models import NAMED_MODELS, folder_to_load
 
-FILES = (*ENCODER_FILES, HEADS, HISTORY)
+FILES = (*ENCODER_FILES, HEADS, HISTORY, TRAINED_ROWS)
 
 
 def test_a_row_scores_the_same_in_any_company(model, sample):
@@ -56,6 +56,7 @@ def test_a_refused_row_keeps_its_place(model, source, translation, flags):
     before, refused, after = model.predict([SOURCE, source, SOURCE], [TRANSLATION, translation, TRANSLATION])
     assert refused.to_dict() == {
         "score": None,
+        "higher_is_better": True,
         "words": [],
         "gaps": [],
         "source_words": [],
@@ -97,7 +98,7 @@ def test_flags_stand_beside_the_score(model, source, translation, pair, flags):
     [
         ((["a", "b"], ["c"]), "2 sources, but 1 translations"),
         (("a", "b"), "not two strings"),
-        ((["a", "b"], ["c", float("nan")]), "Row 2"),
+        ((["a", "b"], ["c", 7]), "Row 2"),
         ((["a"], ["\ud800"]), "Row 1"),
         ((["a"], ["b"], "Romanian"), "not a language pair"),
     ],
@@ -138,7 +139,7 @@ def test_text_stays_text_in_the_display(model):
 
 
 def test_argmax_and_tuned_reports(model, sample):
-    tuned, argmax = (qe.evaluate(model, sample["train"], tuned=tuned) for tuned in (True, False))
+    tuned, argmax = (qe.evaluate(model, sample["train"], tuned=tuned, include_trained=True) for tuned in (True, False))
     assert tuned["gaps_mcc"] > argmax["gaps_mcc"] and tuned["pearson"] == argmax["pearson"]
     low, high = tuned.intervals["pooled_f1_mult"]
     assert low < tuned["pooled_f1_mult"] < high

@@ -68,6 +68,11 @@ def test_a_model_predicts_as_it_did_and_saves_again(name, tmp_path, hub):
     assert {path.name for path in tmp_path.iterdir()} == {path.name for path in (RELEASE / name).iterdir()}
 
 
+def test_a_model_is_not_judged_on_its_training_set():
+    with pytest.raises(qe.InputError, match="trained on all"):
+        qe.evaluate(qe.load(RELEASE / "model"), CORPUS["train"])
+
+
 def test_a_finished_run_is_known_again(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "Trainer", None)
     expected = EXPECTED["models"]["model"]

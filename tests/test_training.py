@@ -37,7 +37,7 @@ def changed(corpus, change):
 def test_a_reloaded_model_has_learned_raw_scores_and_tags(small, tmp_path, fields):
     rows = small["train"][:16]
     trained = train({"train": rows, "dev": rows}, tmp_path, **MEMORISE | {"epochs": 80} | fields)
-    report = qe.evaluate(qe.load(tmp_path, device="cpu"), rows)
+    report = qe.evaluate(qe.load(tmp_path, device="cpu"), rows, include_trained=True)
     assert report == pytest.approx(trained.card.dev_metrics, abs=1e-6)
     learns_score, learns_tags = fields.get("method") != "stl-word", fields.get("method") != "stl-sentence"
     least = {"pearson": 0.9} if learns_score else {}
@@ -217,9 +217,9 @@ def test_it_stops_early_and_keeps_the_best_weights(small, monkeypatch):
     assert len(model.history.steps) == 4 and torch.equal(model.predictor.model.heads["word"].weight, seen[2])
 
 
-@pytest.mark.parametrize("kill_at_rename", range(1, 10))
+@pytest.mark.parametrize("kill_at_rename", range(1, 18))
 def test_a_kill_during_any_save_resumes_to_the_same_model(small, tmp_path, monkeypatch, kill_at_rename):
-    """Three checkpoints, then six files of the model."""
+    """Three checkpoints, then seven files of the model, each of which is renamed twice."""
     fields, renames, rename = {"evaluate_every": 2, "nash_every": 3, "dropout": 0.1}, [], Path.replace
 
     def dying(draft, target):

@@ -6,7 +6,7 @@
 __all__ = ['MLQE_PE', 'MLQE_PE_PAIRS', 'WMT19', 'WMT22', 'CORPORA', 'CORPUS_NAMES', 'Split', 'Corpus', 'public_rows',
            'to_dataset', 'load_corpus']
 
-# %% ../../nbs/toolkit/data/corpora.ipynb #e46a473e
+# %% ../../nbs/toolkit/data/corpora.ipynb #c271da67
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,9 +22,10 @@ from .downloads import CorpusUnavailable
 from .labelled_rows import build_row
 from .public import read_scores_and_tags, read_tags, read_wmt22_test
 from .tagging import Aligner
-from .user_data import read_splits
-from .words import normal_pair
+from .user_data import read_splits, warn_of_overlap
+from ..formats.columns import Columns, chosen_columns
 from ..formats.lines import Record
+from ..formats.python_rows import AnyRows
 
 # %% ../../nbs/toolkit/data/corpora.ipynb #e7e1c185
 @dataclass(frozen=True)
@@ -123,21 +124,29 @@ def to_dataset(rows: Iterable[Row]) -> Dataset:
     )
     return Dataset.from_list(list(rows), features=features)
 
-# %% ../../nbs/toolkit/data/corpora.ipynb #58c902ee
+# %% ../../nbs/toolkit/data/corpora.ipynb #3a914cb3
 def load_corpus(
-    name: str | PathLike[str],  # One of `CORPUS_NAMES`, or the path of your own table, line files or folder
+    name: str | PathLike[str] | AnyRows,  # One of `CORPUS_NAMES`; a table, line files or a folder; or a DataFrame
     *,
     pair: str | None = None,  # Your data's language pair, for rows that name none
     tokenized: bool = False,  # Is your text already split into words by spaces?
     aligner: Aligner | None = None,  # Derives source tags from your post-edits: see lesson 6
+    source_column: str | None = None,
+    translation_column: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,  # Of text files that are not Unicode, such as "windows-1252"
 ) -> DatasetDict:
     """A corpus as `train`, `dev` and `test` splits."""
-    if name == "sample":
-        splits = read_splits(ASSETS / "sample" / "sample.tsv", None, False, None)
+    if isinstance(name, str) and name == "sample":
+        splits = read_splits(ASSETS / "sample" / "sample.tsv", Columns())
     elif isinstance(name, str) and name in CORPORA:
         splits = {split: public_rows(name, split) for split in CORPORA[name].splits}
     else:
-        if isinstance(name, str) and not Path(name).exists() and not Path(name).suffix:
+        if isinstance(name, str) and name != "-" and not Path(name).exists() and not Path(name).suffix:
             check_choice("corpus or folder", name, CORPUS_NAMES)
-        splits = read_splits(Path(name), normal_pair(pair), tokenized, aligner)
+        columns = Columns(chosen=chosen_columns(source_column, translation_column), sheet=sheet, pair=pair)
+        data = Path(name) if isinstance(name, str | PathLike) else name
+        splits = read_splits(data, columns, encoding, tokenized, aligner)
+        if "train" in splits and "test" in splits:
+            warn_of_overlap(splits["train"], splits["test"], "test")
     return DatasetDict({split: to_dataset(rows) for split, rows in splits.items()})

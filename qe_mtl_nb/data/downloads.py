@@ -41,7 +41,7 @@ def _matches(path: Path, checksum: str) -> bool:
         return checksum == "git-blob:" + hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
     return checksum == "sha256:" + hashlib.sha256(content).hexdigest()
 
-# %% ../../nbs/toolkit/data/downloads.ipynb #841d6b91
+# %% ../../nbs/toolkit/data/downloads.ipynb #98623686
 def _download(url: str, path: Path) -> None:
     path.unlink(missing_ok=True)
     pooch.get_logger().setLevel("WARNING")
@@ -49,7 +49,7 @@ def _download(url: str, path: Path) -> None:
         pooch.retrieve(url, None, path.name, path.parent, downloader=pooch.HTTPDownloader(timeout=30))
     except OSError as error:
         raise CorpusUnavailable(
-            f"Could not download {url} ({type(error).__name__}). Without a network, set QE_MTL_MIRROR to a copy."
+            f"Could not download {url} ({error}). Without a network, set QE_MTL_MIRROR to a copy."
         ) from None
 
 
@@ -68,7 +68,7 @@ def fetch(name: str) -> Path:
     elif not (path := Path(origin).expanduser() / name).is_file():
         raise CorpusUnavailable(f"{path} is not in the mirror that QE_MTL_MIRROR names.")
     if not _matches(path, checksum):
-        raise InputError(f"{name} from {origin} does not match its pinned hash: it is damaged or was changed.")
+        raise InputError(f"{name} from {origin} does not match its pinned hash: it was cut short, or changed.")
     return path
 
 # %% ../../nbs/toolkit/data/downloads.ipynb #1258bca5

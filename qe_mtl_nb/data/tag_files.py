@@ -5,21 +5,23 @@
 # %% auto #0
 __all__ = ['tag_record']
 
-# %% ../../nbs/toolkit/data/tag_files.ipynb #06a82563
+# %% ../../nbs/toolkit/data/tag_files.ipynb #7b4ad572
 from typing import Any
 
 from ..core.errors import InputError
-from .tagging import Aligner, parse_links, project_tags, tag
-from .words import languages, stand_in_language, word_list
+from .labelled_rows import tag_or_fault
+from .tagging import Aligner, parse_links, project_tags
+from .words import stand_in_language, word_list
+from ..formats.languages import languages
 from ..formats.lines import Record
 
-# %% ../../nbs/toolkit/data/tag_files.ipynb #07cc41b4
+# %% ../../nbs/toolkit/data/tag_files.ipynb #fb0ecb99
 def tag_record(record: Record, pair: str | None, tokenized: bool, aligner: Aligner | None) -> dict[str, Any]:
     """Tags for a translation. With a source, source tags too: from the record's links, or else from `aligner`."""
     cells, (source_language, language) = record.cells, languages(pair)
     language = language or stand_in_language(cells["translation"])
     words, post_edit = (word_list(cells[side], language, tokenized) for side in ("translation", "post_edit"))
-    tagging = tag(words, post_edit)
+    tagging = tag_or_fault(record, words, post_edit)
     row: dict[str, Any] = {"translation": cells["translation"], "words": words}
     row |= {"tags": tagging.tags, "gap_tags": tagging.gap_tags, "hter": tagging.hter}
     if "source" not in cells:

@@ -76,7 +76,7 @@ METRIC_TITLES = {
     "consistency_spearman": "Consistency, Spearman",
 }
 
-# %% ../../nbs/toolkit/evaluation/report.ipynb #b6582619
+# %% ../../nbs/toolkit/evaluation/report.ipynb #6d231486
 class Tally:
     """What each row adds to each metric, so that any selection of rows can be measured quickly."""
 
@@ -87,7 +87,10 @@ class Tally:
         column: ScoreColumn,
         thresholds: Mapping[str, float],
         pair_thresholds: Mapping[str, Mapping[str, float]] | None = None,
+        *,
+        same_scale: bool = True,  # Are the scores on the scale of the gold ones?
     ) -> None:
+        self._same_scale = same_scale
         self.size = len(rows)
         self.gold = np.array([row[column] for row in rows], dtype=float)
         self.scores = None if predictions[0].score is None else np.array([one.score for one in predictions])
@@ -123,6 +126,8 @@ class Tally:
         found: dict[str, float] = {}
         if self.scores is not None and len(scored := chosen[~np.isnan(self.gold[chosen])]):
             found |= sentence_metrics(self.gold[scored], self.scores[scored])
+            if not self._same_scale:
+                del found["mae"], found["rmse"]
         for level, counts in self.counts.items():
             if (total := counts[chosen].sum(0)).any():
                 found |= {f"{level}_{name}": value for name, value in metrics_of_counts(total).items()}

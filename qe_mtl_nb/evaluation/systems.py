@@ -28,9 +28,9 @@ def _paired_test(leads: NDArray[np.float64]) -> dict[str, float]:
 def _holm(p: "pd.Series[float]") -> "pd.Series[float]":
     return (p.sort_values() * np.arange(len(p), 0, -1)).cummax().clip(upper=1)
 
-# %% ../../nbs/toolkit/evaluation/systems.ipynb #8739b72e
+# %% ../../nbs/toolkit/evaluation/systems.ipynb #edcd677d
 def compare_systems(scores: Mapping[str, Sequence[float | None]], higher_is_better: bool = True) -> pd.DataFrame:
-    """A row for each two systems, the better first: their means, its lead with a 95% interval, and Holm's p."""
+    """A row for each two systems, with the first one's lead, its 95% interval, Holm's p, and which is better."""
     if len(scores) < 2 or len({len(column) for column in scores.values()}) > 1:
         raise InputError("A comparison needs two or more systems, with the same number of rows.")
     sign = 1 if higher_is_better else -1
@@ -42,14 +42,15 @@ def compare_systems(scores: Mapping[str, Sequence[float | None]], higher_is_bett
     quality = quality.fillna(quality.min().min())
     means, steady = quality.mean().sort_values(ascending=False, kind="stable"), 1e-4 * np.ptp(quality.to_numpy())
     rows = []
-    for better, worse in combinations(means.index, 2):
-        leads = (quality[better] - quality[worse]).to_numpy()
+    for first, second in combinations(means.index, 2):
+        leads = (quality[first] - quality[second]).to_numpy()
         names = {
-            "better": better,
-            "worse": worse,
-            "better_mean": sign * means[better],
-            "worse_mean": sign * means[worse],
+            "first": first,
+            "second": second,
+            "first_mean": sign * means[first],
+            "second_mean": sign * means[second],
         }
         rows.append(names | {"rows": len(leads)} | _paired_test(np.where(np.abs(leads) < steady, 0.0, leads)))
     table = pd.DataFrame(rows)
-    return table.assign(p=(p := _holm(table["p"])), significant=p < 0.05)
+    p = _holm(table["p"])
+    return table.assign(p=p, better=table["first"].where(p < 0.05, "neither"))

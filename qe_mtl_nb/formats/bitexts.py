@@ -5,94 +5,79 @@
 # %% auto #0
 __all__ = ['BITEXT_SUFFIXES', 'read_bitext']
 
-# %% ../../nbs/toolkit/formats/bitexts.ipynb #bfa52946
-import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+# %% ../../nbs/toolkit/formats/bitexts.ipynb #6486a919
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, parse
 
 from ..core.errors import InputError
-from .lines import SURROGATE, Record, check_file
+from .columns import Columns
+from .inline_codes import local_name, marked_text
+from .inputs import InputFile
+from .languages import base_language, language_tag, locales_of, normal_pair
+from .lines import Record
 
-# %% ../../nbs/toolkit/formats/bitexts.ipynb #8bc49140
-_PAIRED_CODES = {"bpt", "ept", "it", "ut", "bx", "ex", "sc", "ec"}
-
-
-def _name(element: Element) -> str:
-    return element.tag.rpartition("}")[2]
-
-
-def _inline(element: Element) -> str:
-    if (name := _name(element)) in ("ph", "x"):
-        return f"{{{element.get('id') or element.get('x', '')}}}"
-    if name == "cp":
-        return SURROGATE.sub("\ufffd", chr(int(element.get("hex", ""), 16)))
-    # Trados keeps text that a reviewer has deleted.
-    return "" if name in _PAIRED_CODES or element.get("mtype") == "x-sdl-deleted" else _text(element)
-
-
-def _text(element: Element | None) -> str:
-    if element is None:
-        return ""
-    return (element.text or "") + "".join(_inline(child) + (child.tail or "") for child in element)
-
-# %% ../../nbs/toolkit/formats/bitexts.ipynb #6eddfa02
+# %% ../../nbs/toolkit/formats/bitexts.ipynb #6752bad6
 class _Unit(NamedTuple):
     id: str
-    source: str
-    translation: str
+    source: Element | None
+    translation: Element | None
     languages: tuple[str, str]
+    file: str = ""  # An XLIFF document may hold several
+
+
+_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
 def _code(language: str) -> str:
     return language.lower().replace("_", "-")
 
-
-def _base(language: str) -> str:
-    return _code(language).partition("-")[0]
-
-# %% ../../nbs/toolkit/formats/bitexts.ipynb #f8cc3c28
+# %% ../../nbs/toolkit/formats/bitexts.ipynb #b218fe1a
 def _variants(unit: Element) -> list[tuple[str, Element | None]]:
-    attribute = "{http://www.w3.org/XML/1998/namespace}lang"
-    return [(_code(one.get(attribute) or one.get("lang", "")), one.find("{*}seg")) for one in unit.iterfind("{*}tuv")]
+    return [(_code(one.get(_XML_LANG) or one.get("lang", "")), one.find("{*}seg")) for one in unit.iterfind("{*}tuv")]
 
 
-def _choose(path: Path, side: str, codes: set[str], wanted: str, exact: bool) -> set[str]:
+def _choose(file: InputFile, side: str, codes: set[str], wanted: str, exact: bool) -> set[str]:
     """The codes that stand for one side: one language, perhaps of several regions."""
-    as_named = _code if exact and _code(wanted) != _base(wanted) else _base
+    as_named = _code if exact and _code(wanted) != base_language(wanted) else base_language
     codes_of_side = {code for code in codes if not wanted or as_named(code) == as_named(wanted)}
-    if len(set(map(_base, codes_of_side))) != 1:
+    if len(set(map(base_language, codes_of_side))) != 1:
         raise InputError(
-            f"{path}: cannot take the {side}{f' as {wanted}' if wanted else ''} from its languages "
+            f"{file}: cannot take the {side}{f' as {wanted}' if wanted else ''} from its languages "
             f"({', '.join(sorted(codes)) or 'none left'}). Name them with --pair, or with --{side}-column."
         )
     return codes_of_side
 
 
-def _tmx_units(path: Path, root: Element, chosen: Mapping[str, str], pair: str | None) -> Iterator[_Unit]:
+def _tmx_units(file: InputFile, root: Element, chosen: Mapping[str, str], pair: str | None) -> Iterator[_Unit]:
     units = [(unit, _variants(unit)) for unit in root.iterfind("{*}body/{*}tu")]
     if not units:
         return
     codes = {code for _, variants in units for code, _ in variants}
     declared = {one.get("srclang", "*all*") for one in root.iterfind(".//*[@srclang]")} - {"*all*"}
-    source, _, target = (pair or "").partition("-")
-    if not source and len(set(map(_base, declared))) == 1:
+    source, target = locales_of(pair) if pair else ("", "")
+    # With one language only, the regions are the two sides.
+    by_region = len(set(map(base_language, codes))) == 1
+    if not source and len(set(map(base_language, declared))) == 1:
         source = min(declared)
-    sources = _choose(path, "source", codes, chosen.get("source", source), "source" in chosen)
-    targets = _choose(path, "translation", codes - sources, chosen.get("translation", target), "translation" in chosen)
+    sources = _choose(file, "source", codes, chosen.get("source", source), by_region or "source" in chosen)
+    targets = _choose(file, "translation", codes - sources, chosen.get("translation", target), "translation" in chosen)
     for unit, variants in units:
-        texts = []
+        segments = []
         for side, own in (("source", sources), ("translation", targets)):
             if len(found := [segment for code, segment in variants if code in own]) > 1:
-                raise InputError(f"{path}: a unit has several {side}s, of {sorted(own)}. Give --{side}-column.")
-            texts.append(_text(found[0]) if found else "")
-        yield _Unit(unit.get("tuid", ""), texts[0], texts[1], (min(sources), min(targets)))
+                raise InputError(f"{file}: a unit has several {side}s, of {sorted(own)}. Give --{side}-column.")
+            segments.append(found[0] if found else None)
+        yield _Unit(unit.get("tuid", ""), segments[0], segments[1], (min(sources), min(targets)))
 
-# %% ../../nbs/toolkit/formats/bitexts.ipynb #40128a34
+# %% ../../nbs/toolkit/formats/bitexts.ipynb #52ea76af
 def _marked_segments(side: Element | None) -> dict[str, Element]:
-    marks = [] if side is None else side.iterfind(".//{*}mrk[@mtype='seg']")
-    return {mark.get("mid", ""): mark for mark in marks}
+    marks = [] if side is None else side.findall(".//{*}mrk[@mtype='seg']")
+    ids = [mark.get("mid", "") for mark in marks]
+    if "" in ids or len(set(ids)) < len(ids):
+        ids = [f"#{number}" for number in range(1, len(marks) + 1)]
+    return dict(zip(ids, marks, strict=True))
 
 
 def _segments(unit: Element) -> list[tuple[str, Element | None, Element | None]]:
@@ -104,50 +89,82 @@ def _segments(unit: Element) -> list[tuple[str, Element | None, Element | None]]
         ]
     target = unit.find("{*}target")
     sources, targets = _marked_segments(unit.find("{*}seg-source")), _marked_segments(target)
-    if targets and targets.keys() <= sources.keys():
-        return [(mid, source, targets.get(mid)) for mid, source in sources.items()]
+    # Without ids, segments can be matched only if both sides have equally many.
+    if targets and targets.keys() <= sources.keys() and ("#1" not in targets or len(targets) == len(sources)):
+        return [(mid.lstrip("#"), source, targets.get(mid)) for mid, source in sources.items()]
     return [("", unit.find("{*}source"), target)]
 
 
-def _xliff_units(element: Element, languages: tuple[str, str] = ("", ""), translate: str = "yes") -> Iterator[_Unit]:
+def _xliff_units(element: Element, languages: tuple[str, str], file: str, translate: str = "yes") -> Iterator[_Unit]:
     translate = element.get("translate", translate)
-    languages = (
-        element.get("source-language") or element.get("srcLang") or languages[0],
-        element.get("target-language") or element.get("trgLang") or languages[1],
-    )
-    if _name(element) not in ("unit", "trans-unit"):
+    if local_name(element) not in ("unit", "trans-unit"):
         for child in element:
-            yield from _xliff_units(child, languages, translate)
+            yield from _xliff_units(child, languages, file, translate)
     elif translate != "no":
-        segments, name = _segments(element), element.get("id", "")
-        for part, source, target in segments:
-            yield _Unit(f"{name}/{part}" if len(segments) > 1 else name, _text(source), _text(target), languages)
+        own = [element.find(f"{{*}}{side}") for side in ("source", "target")]
+        segments = _segments(element)
+        name = element.get("id", "")
+        for part, *sides in segments:
+            source, target = (
+                next((one.get(_XML_LANG, "") for one in (side, whole) if one is not None and one.get(_XML_LANG)), usual)
+                for side, whole, usual in zip(sides, own, languages, strict=True)
+            )
+            yield _Unit(f"{name}/{part}" if len(segments) > 1 else name, sides[0], sides[1], (source, target), file)
 
-# %% ../../nbs/toolkit/formats/bitexts.ipynb #17fef28e
+
+def _xliff_files(root: Element) -> Iterator[_Unit]:
+    for number, file in enumerate(root.iterfind("{*}file"), 1):
+        source = file.get("source-language") or root.get("srcLang", "")
+        target = file.get("target-language") or root.get("trgLang", "")
+        yield from _xliff_units(file, (source, target), file.get("id") or file.get("original") or str(number))
+
+# %% ../../nbs/toolkit/formats/bitexts.ipynb #7c37cfd8
 BITEXT_SUFFIXES = (".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff")
 
 
-def _units(path: Path, chosen: Mapping[str, str], pair: str | None) -> Iterator[_Unit]:
-    root = parse(path).getroot()
-    if _name(root) == "tmx":
-        return _tmx_units(path, root, chosen, pair)
-    if _name(root) != "xliff":
-        raise InputError(f"{path}: neither TMX nor XLIFF, as its root element is <{_name(root)}>.")
-    if chosen:
-        raise InputError(f"{path}: XLIFF has no columns to choose.")
-    return _xliff_units(root)
+def _units(file: InputFile, root: Element, columns: Columns) -> Iterator[_Unit]:
+    if local_name(root) == "tmx":
+        return _tmx_units(file, root, columns.chosen, columns.pair)
+    if local_name(root) != "xliff":
+        raise InputError(f"{file}: neither TMX nor XLIFF, as its root element is <{local_name(root)}>.")
+    if columns.chosen:
+        raise InputError(f"{file}: XLIFF has no columns to choose.")
+    return _xliff_files(root)
 
 
-def read_bitext(path: Path, chosen: Mapping[str, str], pair: str | None) -> Iterator[Record]:
-    check_file(path, megabytes=100)
+def _unique_ids(units: Sequence[_Unit]) -> list[str]:
+    ids = [unit.id for unit in units]
+    if len(set(ids)) < len(ids) and len({unit.file for unit in units}) > 1:
+        ids = [f"{unit.file}/{unit.id}" for unit in units]
+    counts = Counter(ids)
+    return [id if counts[id] == 1 else f"{id}#{number}" for number, id in enumerate(ids, 1)]
+
+
+def _records(file: InputFile, root: Element, columns: Columns) -> Iterator[Record]:
+    units = list(_units(file, root, columns))
+    is_from_phrase = file.suffix == ".mxliff" or any("memsource" in name for name in root.attrib)
+    for number, (id, unit) in enumerate(zip(_unique_ids(units), units, strict=True), 1):
+        source = marked_text(unit.source, is_from_phrase)
+        translation = marked_text(unit.translation, is_from_phrase)
+        if source.codes and not source.has_words and not translation.has_words:
+            continue
+        # A tag may have further parts, of private use.
+        tags = [language_tag(code) or language_tag(base_language(code)) for code in unit.languages]
+        pair = ">".join(map(str, tags)) if all(tags) else None
+        texts = {"source": source.text, "translation": translation.text}
+        original = [("id", id), *texts.items(), ("pair", normal_pair(pair) or "")]
+        codes = (source.codes, translation.codes)
+        yield Record(texts | {"pair": pair or ""}, {"translation": file}, number, original, codes=codes)
+
+
+def read_bitext(file: InputFile, columns: Columns) -> Iterator[Record]:
     try:
-        units = list(_units(path, chosen, pair))
+        return iter(list(_records(file, parse(file.content(megabytes=100)).getroot(), columns)))
     except InputError:
         raise
-    except (ParseError, LookupError, OverflowError, RecursionError, ValueError) as error:
-        raise InputError(f"{path}: not well-formed XML in UTF-8 or UTF-16 ({error}).") from None
-    for number, unit in enumerate(units, 1):
-        own = "-".join(map(_base, unit.languages))
-        cells = {"source": unit.source, "translation": unit.translation}
-        cells["pair"] = own if re.fullmatch("[a-z]{2,3}-[a-z]{2,3}", own) else ""
-        yield Record(cells, {"translation": path}, number, [("id", unit.id), *cells.items()])
+    except RecursionError:
+        raise InputError(f"{file}: its elements are nested too deeply, by several hundred levels.") from None
+    except ParseError as error:
+        raise InputError(f"{file}: not well-formed XML, or cut short ({error}).") from None
+    except (LookupError, OverflowError, ValueError) as error:
+        raise InputError(f"{file}: its encoding, or a character code in it, cannot be read ({error}).") from None

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_json_lines', 'write_json_lines']
 
-# %% ../../nbs/toolkit/formats/json_lines.ipynb #fc5500fe
+# %% ../../nbs/toolkit/formats/json_lines.ipynb #333f63e0
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from ..core.storage import atomic
-from .columns import Columns
+from .columns import Columns, Header, record_of
+from .inputs import InputFile
 from .lines import SURROGATE, Record, read_lines
 
-# %% ../../nbs/toolkit/formats/json_lines.ipynb #9945c42a
+# %% ../../nbs/toolkit/formats/json_lines.ipynb #fc6f1ea2
 def _as_cell(value: object) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = " ".join(value)
@@ -25,35 +26,35 @@ def _as_cell(value: object) -> str:
     return value or ""
 
 
-def _parse(line: str, columns: Columns) -> tuple[dict[str, str], list[tuple[str, object]]]:
-    """The wanted cells, and all of the row's fields."""
+def _parse(line: str, columns: Columns) -> tuple[Header, dict[str, str], list[tuple[str, object]]]:
+    """What its keys hold, the wanted cells, and all of the row's fields."""
     fields = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
-    if not isinstance(fields, dict) or not columns.is_header(list(fields)):
+    header = columns.header(list(fields), "its keys") if isinstance(fields, dict) else None
+    if header is None:
         raise ValueError(f"expected an object with {columns.expected}")
     if half := SURROGATE.search(json.dumps(fields, ensure_ascii=False)):
         raise ValueError(f"{half[0]!r} is not text: it is half of a character.")
     values = list(fields.values())
-    cells = {column: _as_cell(values[position]) for column, position in columns.find(list(fields), "its keys").items()}
+    cells = {column: _as_cell(values[position]) for column, position in header.positions.items()}
     original: list[tuple[str, object]] = [
         (name, json.dumps(typed, ensure_ascii=False) if isinstance(typed, list | dict) else fields[name])
         for name, typed in json.loads(line).items()
     ]
-    return cells, original
+    return header, cells, original
 
 
-def read_json_lines(path: Path, columns: Columns) -> Iterator[Record]:
-    files = {"translation": path}
-    for number, line in enumerate(read_lines(path), 1):
+def read_json_lines(file: InputFile, columns: Columns) -> Iterator[Record]:
+    for number, line in enumerate(read_lines(file), 1):
         if not line.strip():
             continue
         try:
-            cells, original = _parse(line, columns)
+            header, cells, original = _parse(line, columns)
         except (ValueError, RecursionError) as error:
             is_syntax = isinstance(error, json.JSONDecodeError | RecursionError)
             problem = f"not one JSON object on one line ({getattr(error, 'msg', error)})." if is_syntax else str(error)
-            yield Record({}, files, number, [("", line)], problem)
+            yield Record({}, {"translation": file}, number, [("", line)], problem)
         else:
-            yield Record(cells, files, number, original)
+            yield record_of(header, cells, file, number, original)
 
 # %% ../../nbs/toolkit/formats/json_lines.ipynb #e18297ff
 # JSON allows these inside a string, but some readers take them for the end of a line.

@@ -5,39 +5,40 @@
 # %% auto #0
 __all__ = ['TABLE_SUFFIXES', 'read_records', 'read_table']
 
-# %% ../../nbs/toolkit/formats/tables.ipynb #f0718585
+# %% ../../nbs/toolkit/formats/tables.ipynb #76403f78
 from collections.abc import Iterator
-from pathlib import Path
 
 from ..core.errors import InputError
 from .bitexts import BITEXT_SUFFIXES, read_bitext
 from .columns import Columns
 from .delimited import read_delimited
+from .inputs import AnyFile, input_file
 from .json_lines import read_json_lines
 from .lines import Record
 
-# %% ../../nbs/toolkit/formats/tables.ipynb #d5d3e536
+# %% ../../nbs/toolkit/formats/tables.ipynb #8047d03e
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx", *BITEXT_SUFFIXES)
 
 
-def read_records(path: Path, columns: Columns, sheet: str | None = None, pair: str | None = None) -> Iterator[Record]:
+def read_records(given: AnyFile, columns: Columns) -> Iterator[Record]:
     """The rows of a table, those with a `problem` too. Rows with nothing in them are passed over."""
-    if (suffix := path.suffix.lower()) not in TABLE_SUFFIXES:
-        raise InputError(f"{path}: a table's name must end in one of {', '.join(TABLE_SUFFIXES)}.")
-    if suffix == ".xlsx":
+    file = input_file(given)
+    if file.suffix not in TABLE_SUFFIXES:
+        raise InputError(f"{file}: a table's name must end in one of {', '.join(TABLE_SUFFIXES)}.")
+    if file.suffix == ".xlsx":
         # Imported on first use, as openpyxl is slow to load.
         from qe_mtl_nb.formats.workbooks import read_workbook
 
-        return read_workbook(path, columns, sheet)
-    if sheet is not None:
-        raise InputError(f"{path} is not a workbook, and has no sheet {sheet!r}.")
-    if suffix in BITEXT_SUFFIXES:
-        return read_bitext(path, columns.chosen, pair)
-    return read_json_lines(path, columns) if suffix == ".jsonl" else read_delimited(path, columns)
+        return read_workbook(file, columns)
+    if columns.sheet is not None:
+        raise InputError(f"{file} is not a workbook, and has no sheet {columns.sheet!r}.")
+    if file.suffix in BITEXT_SUFFIXES:
+        return read_bitext(file, columns)
+    return read_json_lines(file, columns) if file.suffix == ".jsonl" else read_delimited(file, columns)
 
-# %% ../../nbs/toolkit/formats/tables.ipynb #ea052ff2
-def read_table(path: Path) -> Iterator[Record]:
-    for record in read_records(path, Columns()):
+# %% ../../nbs/toolkit/formats/tables.ipynb #c9ac8990
+def read_table(file: AnyFile, columns: Columns | None = None) -> Iterator[Record]:
+    for record in read_records(file, columns or Columns()):
         if record.problem:
             raise record.fault("translation", record.problem)
         yield record

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['read_workbook']
 
-# %% ../../nbs/toolkit/formats/workbooks.ipynb #3764816e
+# %% ../../nbs/toolkit/formats/workbooks.ipynb #89336968
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime, time
 from itertools import islice, zip_longest
-from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -21,10 +21,12 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from ..core.errors import InputError, check_choice
-from .columns import HEADER_ROWS, Columns
-from .lines import Record, check_file
+from ..core.rows import SCORE_COLUMNS
+from .columns import HEADER_ROWS, Columns, Header, record_of
+from .inputs import InputFile
+from .lines import Record
 
-# %% ../../nbs/toolkit/formats/workbooks.ipynb #9664f054
+# %% ../../nbs/toolkit/formats/workbooks.ipynb #a73c2230
 def _value(cell: Any) -> object:
     if isinstance(cell.value, str):
         # Excel writes an emoji's two halves, like a control character, as _xD83D_.
@@ -34,10 +36,12 @@ def _value(cell: Any) -> object:
     return cell.value
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, as_shown: bool = True) -> str:
     value = _value(cell)
     if isinstance(value, bool):
         return str(value).upper()
+    if isinstance(value, int | float) and not as_shown:
+        return f"{value:.17e}"  # No reader can take this point for a separator of thousands.
     if isinstance(value, int | float) and (percent := re.fullmatch(r"0\.?(0*)%", cell.number_format)):
         return f"{value:.{len(percent[1])}%}"
     if isinstance(value, datetime) and value.time() == time():
@@ -57,34 +61,37 @@ def _problem(cell: Any, formula: Any) -> str | None:
         return f"the formula in {formula.coordinate} has no saved value. Open the workbook and save it."
     return None
 
-# %% ../../nbs/toolkit/formats/workbooks.ipynb #424b15ce
+# %% ../../nbs/toolkit/formats/workbooks.ipynb #c4bb5568
 def _rows(book: Any, title: str) -> Iterator[Any]:
     # Some programs declare a smaller size than the sheet has, and rows past it would be lost.
     book[title].reset_dimensions()
     yield from book[title].iter_rows()
 
 
-def _find_header(path: Path, book: Any, columns: Columns, sheet: str | None) -> tuple[str, int, list[str]]:
-    """The sheet's title, the header's row number and its names."""
-    if sheet is not None:
-        check_choice("sheet", sheet, [one.title for one in book.worksheets])
+def _find_header(file: InputFile, book: Any, columns: Columns) -> tuple[str, int, Header, list[str]]:
+    """The sheet's title, the header's row number, what it holds, and its names."""
+    titles = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    if columns.sheet is not None:
+        check_choice("sheet", columns.sheet, [sheet.title for sheet in book.worksheets])
+        titles = [columns.sheet]
     found = []
-    for title in [sheet] if sheet else [one.title for one in book.worksheets if one.sheet_state == "visible"]:
-        top = enumerate((list(map(_text, row)) for row in islice(_rows(book, title), HEADER_ROWS)), 1)
-        found += [(title, number, names) for number, names in top if columns.is_header(names)][:1]
+    for title in titles:
+        top = [list(map(_text, row)) for row in islice(_rows(book, title), HEADER_ROWS)]
+        if header := columns.find_header(top, file):
+            found.append((title, *header, top[header[0] - 1]))
     if not found:
-        raise InputError(f"{path}: none of a sheet's first {HEADER_ROWS} rows is a header with {columns.expected}")
+        raise InputError(f"{file}: none of a sheet's first {HEADER_ROWS} rows is a header with {columns.expected}")
     if len(found) > 1:
-        titles = ", ".join(repr(title) for title, _, _ in found)
-        raise InputError(f"{path}: the sheets {titles} all hold translations. Keep one, or give `score` --sheet.")
+        listing = ", ".join(repr(title) for title, *_ in found)
+        raise InputError(f"{file}: the sheets {listing} all hold translations. Keep one, or give --sheet.")
     return found[0]
 
 
-def _records(path: Path, values: Any, formulas: Any, columns: Columns, sheet: str | None) -> Iterator[Record]:
-    title, header, names = _find_header(path, values, columns, sheet)
-    positions = columns.find(names, f"{path}, row {header}")
-    files, rows = dict.fromkeys(positions, path), zip(_rows(values, title), _rows(formulas, title), strict=True)
-    for number, (row, written) in islice(enumerate(rows, 1), header, None):
+def _records(file: InputFile, values: Any, formulas: Any, columns: Columns) -> Iterator[Record]:
+    title, header_row, header, names = _find_header(file, values, columns)
+    positions = header.positions
+    rows = zip(_rows(values, title), _rows(formulas, title), strict=True)
+    for number, (row, written) in islice(enumerate(rows, 1), header_row, None):
         pairs = list(zip(row, written, strict=True))
         kept = [_value(formula if _is_uncomputed(cell, formula) else cell) for cell, formula in pairs]
         while kept and (kept[-1] is None or not str(kept[-1]).strip()):
@@ -94,25 +101,26 @@ def _records(path: Path, values: Any, formulas: Any, columns: Columns, sheet: st
         pairs += [(EMPTY_CELL, EMPTY_CELL)] * (len(names) - len(pairs))
         problems = (problem for position in positions.values() if (problem := _problem(*pairs[position])))
         original = [(name or "", value) for name, value in zip_longest(names, kept)]
-        cells = {column: _text(pairs[position][0]) for column, position in positions.items()}
-        yield Record(cells, files, number, original, next(problems, None))
+        cells = {column: _text(pairs[at][0], as_shown=column not in SCORE_COLUMNS) for column, at in positions.items()}
+        yield replace(record_of(header, cells, file, number, original), problem=next(problems, None))
 
-# %% ../../nbs/toolkit/formats/workbooks.ipynb #bc3746a8
+# %% ../../nbs/toolkit/formats/workbooks.ipynb #60df0f6a
 _UNPACKED_MEGABYTES = 500
 
 
-def read_workbook(path: Path, columns: Columns, sheet: str | None = None) -> Iterator[Record]:
-    check_file(path, megabytes=100)
+def read_workbook(file: InputFile, columns: Columns) -> Iterator[Record]:
+    path = file.content(megabytes=100)
     try:
         with ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _UNPACKED_MEGABYTES * 1e6:
-                raise InputError(f"{path}: over the limit of {_UNPACKED_MEGABYTES} MB once unpacked. Split it.")
+                raise InputError(f"{file}: over the limit of {_UNPACKED_MEGABYTES} MB once unpacked. Split it.")
         with (
-            closing(load_workbook(path, read_only=True, data_only=True)) as values,
-            closing(load_workbook(path, read_only=True)) as formulas,
+            path.open("rb") as stream,  # Given a path, openpyxl would judge it by its name.
+            closing(load_workbook(stream, read_only=True, data_only=True)) as values,
+            closing(load_workbook(stream, read_only=True)) as formulas,
         ):
-            yield from _records(path, values, formulas, columns, sheet)
+            yield from _records(file, values, formulas, columns)
     except InputError:
         raise
     except (BadZipFile, zlib.error, LookupError, SyntaxError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: not an .xlsx workbook, or damaged, or locked with a password ({error}).") from None
+        raise InputError(f"{file}: not an .xlsx workbook, or cut short, or locked with a password ({error}).") from None

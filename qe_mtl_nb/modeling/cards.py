@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['CARD_FORMAT', 'Card']
 
-# %% ../../nbs/toolkit/modeling/cards.ipynb #cd002ef3
+# %% ../../nbs/toolkit/modeling/cards.ipynb #1c3cd729
+import hashlib
+import json
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,7 +17,7 @@ from .adapters import ADAPTER_CONFIG
 from .model import Architecture
 from .scale import Scale
 
-# %% ../../nbs/toolkit/modeling/cards.ipynb #58500224
+# %% ../../nbs/toolkit/modeling/cards.ipynb #e018ff8d
 class Card(BaseModel, frozen=True, ser_json_inf_nan="strings"):
     """What a model is, and what it was made from."""
 
@@ -37,6 +39,12 @@ class Card(BaseModel, frozen=True, ser_json_inf_nan="strings"):
         return ADAPTER_CONFIG in self.checksums
 
     @property
+    def revision(self) -> str:
+        """A hash of the files that decide the model's numbers."""
+        checksums = {name: value for name, value in self.checksums.items() if name != "trained_rows.safetensors"}
+        return hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()
+
+    @property
     def has_score(self) -> bool:
         return "sentence" in self.architecture.heads
 
@@ -56,7 +64,7 @@ class Card(BaseModel, frozen=True, ser_json_inf_nan="strings"):
     @property
     def signature(self) -> str:
         parts = {name: self.recipe[name] for name in ("method", "encoder", "seed")}
-        parts |= {"score": self.scale.column, "train": self.data_hashes["train"][:8], "version": self.library_version}
+        parts |= {"score": self.scale.name, "train": self.data_hashes["train"][:8], "version": self.library_version}
         return "|".join(f"{name}:{value}" for name, value in parts.items())
 
 # %% ../../nbs/toolkit/modeling/cards.ipynb #e6a336f0

@@ -46,7 +46,7 @@ def _tiny_config() -> XLMRobertaConfig:
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
     return XLMRobertaConfig.from_dict(sizes | {"vocab_size": _TINY_VOCABULARY, "max_position_embeddings": 514})
 
-# %% ../../nbs/toolkit/modeling/encoders.ipynb #5a4dcc48
+# %% ../../nbs/toolkit/modeling/encoders.ipynb #b50e5a6a
 @contextmanager
 def quietly() -> Iterator[None]:
     """Hide transformers' bars, and its report of the layers that we leave out on purpose."""
@@ -65,17 +65,19 @@ def quietly() -> Iterator[None]:
 def _loading(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
-        raise InputError(f"Could not load the encoder {name!r}: {str(error).splitlines()[0]}") from None
+    # The hub client, safetensors and tokenizers each have errors of their own, some of no narrower type than this.
+    except Exception as error:
+        causes = dict.fromkeys(str(one).partition("\n")[0] for one in (error, error.__cause__) if one)
+        raise InputError(f"Could not load the encoder {name!r}: {' '.join(causes)}") from None
 
-# %% ../../nbs/toolkit/modeling/encoders.ipynb #6d5dc116
+# %% ../../nbs/toolkit/modeling/encoders.ipynb #b1739e71
 def load_tokenizer(name: str, revision: str | None = None) -> Tokenizer:
     if name == TINY:
         return Tokenizer.from_file(str(ASSETS / "tiny-tokenizer.json"))
     with _loading(name):
         if (file := cached_file(name, "tokenizer.json", revision=revision or REVISIONS.get(name))) is None:
             raise OSError("it has no tokenizer.json.")
-    tokenizer = Tokenizer.from_file(file)
+        tokenizer = Tokenizer.from_file(file)
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer

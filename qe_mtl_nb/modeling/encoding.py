@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['GAP', 'Subwords', 'Encoded', 'encode', 'on_every_subword', 'windows']
 
-# %% ../../nbs/lessons/04_encoding.ipynb #40ed738e
+# %% ../../nbs/lessons/04_encoding.ipynb #52615bf7
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from unicodedata import normalize
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from ..core.errors import InputError
 
-# %% ../../nbs/lessons/04_encoding.ipynb #8b9ddd71
+# %% ../../nbs/lessons/04_encoding.ipynb #290ef814
 class Subwords:
     """A tokenizer, used one word at a time, and the special tokens that frame a pair."""
 
@@ -40,6 +41,7 @@ class Subwords:
         self.of = lru_cache(maxsize=2**16)(self._split)
 
     def _split(self, word: str) -> list[int]:
+        word = normalize("NFC", word)
         encoding = self.tokenizer.encode(word, add_special_tokens=False)
         ids: list[int] = []
         for id, token in zip(encoding.ids, encoding.tokens, strict=True):

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['Scale']
 
-# %% ../../nbs/toolkit/modeling/scale.ipynb #5ca328ef
+# %% ../../nbs/toolkit/modeling/scale.ipynb #e6c03d25
 import math
 from collections.abc import Sequence
 from statistics import fmean, pstdev
 
 from pydantic import BaseModel, computed_field
 
-from ..core.rows import ScoreColumn
+from ..core.rows import LABEL_SIGNS, ScoreColumn
 
-# %% ../../nbs/toolkit/modeling/scale.ipynb #50c7a01c
+# %% ../../nbs/toolkit/modeling/scale.ipynb #90a93ad2
 class Scale(BaseModel, frozen=True):
     """Which score a model predicts, and that score's mean and standard deviation in training."""
 
@@ -22,6 +22,7 @@ class Scale(BaseModel, frozen=True):
     mean: float = 0.0
     spread: float = 1.0
     standardised: bool = True  # A sigmoid head learns the scores as they are
+    turned: bool = False
 
     @classmethod
     def fit(cls, column: ScoreColumn, scores: Sequence[float], standardised: bool = True) -> "Scale":
@@ -31,15 +32,26 @@ class Scale(BaseModel, frozen=True):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def higher_is_better(self) -> bool:
-        return self.column == "da"
+        return (self.column == "da") != self.turned
 
-    def z_score(self, score: float) -> float:
-        return (score - self.mean) / self.spread
+    @property
+    def name(self) -> str:
+        return {"da": "-da", "hter": "1-hter"}[self.column] if self.turned else self.column
+
+    def turn(self, value: float) -> float:
+        """From a label's scale to that of the model's answers, and also back."""
+        if not self.turned:
+            return value
+        return 1 - value if self.column == "hter" else -value
+
+    def quality(self, score: float) -> float:
+        """How many standard deviations an answer is better than the training mean."""
+        return LABEL_SIGNS[self.column] * (self.turn(score) - self.mean) / self.spread
 
     def to_model(self, score: float | None) -> float:
         if score is None:
             return math.nan
-        return self.z_score(score) if self.standardised else score
+        return (score - self.mean) / self.spread if self.standardised else score
 
     def from_model(self, output: float) -> float:
-        return self.mean + self.spread * output if self.standardised else output
+        return self.turn(self.mean + self.spread * output if self.standardised else output)

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['NOTEBOOKS', 'Endings', 'Runner', 'Job', 'run_locally', 'run_on_cluster', 'choose_runner']
 
-# %% ../../nbs/toolkit/replication/jobs.ipynb #f3867151
+# %% ../../nbs/toolkit/replication/jobs.ipynb #079596e8
 import json
 import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -26,7 +27,7 @@ from submitit.helpers import CommandFunction
 from ..core.errors import InputError, check_choice
 from ..modeling.devices import choose_device
 
-# %% ../../nbs/toolkit/replication/jobs.ipynb #1838530b
+# %% ../../nbs/toolkit/replication/jobs.ipynb #5955eb9e
 NOTEBOOKS = Path(str(files("qe_mtl_nb.notebooks")))
 
 
@@ -36,12 +37,12 @@ class Job:
     executed: Path
     parameters: Mapping[str, Any]
 
-    def command(self, device: str | None = None) -> list[str]:
+    def command(self, device: str | None = None, program: str = "papermill") -> list[str]:
         self.executed.parent.mkdir(parents=True, exist_ok=True)
         self.executed.unlink(missing_ok=True)
         parameters = yaml.safe_dump({**self.parameters, **({"device": device} if device else {})})
         paths = [str(NOTEBOOKS / f"{self.notebook}.ipynb"), str(self.executed)]
-        return [sys.executable, "-m", "papermill", *paths, "--parameters_yaml", parameters, "--no-progress-bar"]
+        return [sys.executable, "-m", program, *paths, "--parameters_yaml", parameters, "--no-progress-bar"]
 
     def fault(self, log: str) -> str:
         """Why the job failed: the notebook's error, or else the end of papermill's log."""
@@ -54,7 +55,7 @@ class Job:
 Endings = Iterator[tuple[Job, str | None]]
 Runner = Callable[[Sequence[Job]], Endings]
 
-# %% ../../nbs/toolkit/replication/jobs.ipynb #572b9bca
+# %% ../../nbs/toolkit/replication/jobs.ipynb #2196fa4b
 def run_locally(jobs: Sequence[Job], devices: Sequence[str | None]) -> Endings:
     free: SimpleQueue[str | None] = SimpleQueue()
     for device in devices:
@@ -64,40 +65,54 @@ def run_locally(jobs: Sequence[Job], devices: Sequence[str | None]) -> Endings:
     def run(job: Job) -> tuple[Job, str | None]:
         device = free.get()
         try:
-            done = subprocess.run(job.command(device), env=os.environ | threads, capture_output=True, text=True)
+            command = job.command(device, "qe_mtl_nb.replication.worker")
+            done = subprocess.run(command, stdin=lifeline, env=os.environ | threads, capture_output=True, text=True)
         finally:
             free.put(device)
         return job, job.fault(done.stderr) if done.returncode else None
 
+    lifeline, our_end = os.pipe()
     pool = ThreadPoolExecutor(len(devices))
     try:
         yield from (future.result() for future in as_completed([pool.submit(run, job) for job in jobs]))
     finally:
-        # After Ctrl-C, start no further job.
-        pool.shutdown(cancel_futures=True)
+        # After Ctrl-C, start no further job, and end those that run.
+        pool.shutdown(wait=False, cancel_futures=True)
+        os.close(our_end)
+        pool.shutdown()
+        os.close(lifeline)
 
-# %% ../../nbs/toolkit/replication/jobs.ipynb #d7759f0f
+# %% ../../nbs/toolkit/replication/jobs.ipynb #d5ed9b43
+def _typed(name: str, value: object) -> object:
+    """An option's text as submitit takes it: a number, a list or a dictionary if it is JSON."""
+    with suppress(ValueError):
+        value = json.loads(str(value))
+    return [value] if name.endswith(("setup", "teardown", "srun_args")) and isinstance(value, str) else value
+
+
 def run_on_cluster(jobs: Sequence[Job], cluster: str, options: Mapping[str, Any], logs: Path) -> Endings:
+    asks_for_gpus = any("gres" in name or "gpus" in name for name in options)
+    defaults = {"timeout_min": 720} | ({"gpus_per_node": 1} if cluster == "slurm" and not asks_for_gpus else {})
     try:
         executor = submitit.AutoExecutor(logs, cluster=cluster)
-        executor.update_parameters(**{"timeout_min": 720, "gpus_per_node": int(cluster == "slurm"), **options})
-    except (RuntimeError, NameError, AssertionError) as error:
+        executor.update_parameters(**defaults | {name: _typed(name, value) for name, value in options.items()})
+        submitted = executor.submit_array([CommandFunction(job.command(), verbose=False) for job in jobs])
+    except (RuntimeError, NameError, AssertionError, ValueError, TypeError) as error:
         raise InputError(f"Cannot submit to {cluster}: {' '.join(str(error).split())}") from None
-    submitted = executor.submit_array([CommandFunction(job.command(), verbose=False) for job in jobs])
     job_of = {handle.job_id: job for handle, job in zip(submitted, jobs, strict=True)}
     for handle in submitit.helpers.as_completed(submitted, poll_frequency=2):
         job, error_of_job = job_of[handle.job_id], handle.exception()
         yield job, job.fault(f"the job ended as {handle.state}; see {logs}") if error_of_job else None
 
-# %% ../../nbs/toolkit/replication/jobs.ipynb #a1801724
+# %% ../../nbs/toolkit/replication/jobs.ipynb #443429de
 def choose_runner(devices: Sequence[str], cluster: str | None, options: Mapping[str, Any], logs: Path) -> Runner:
     if (cluster and devices) or (options and not cluster):
         raise InputError("Give either --device, or --cluster with its --submit options.")
     if cluster:
         check_choice("cluster", cluster, ["slurm", "local"])
-        typed = {name: int(value) if str(value).isdecimal() else value for name, value in options.items()}
-        return lambda jobs: run_on_cluster(jobs, cluster, typed, logs)
+        return lambda jobs: run_on_cluster(jobs, cluster, options, logs)
     for device in devices:
         choose_device(device)
-    every_gpu = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    gpus = torch.cuda.device_count() if not devices and choose_device().type == "cuda" else 0
+    every_gpu = [f"cuda:{index}" for index in range(gpus)]
     return lambda jobs: run_locally(jobs, [*(devices or every_gpu)] or [None])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Heading', 'EOS', 'by_heading', 'Survey', 'Scored', 'ScoringJob']
 
-# %% ../../nbs/toolkit/reporting/job.ipynb #34a702a7
+# %% ../../nbs/toolkit/reporting/job.ipynb #b48742a8
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.errors import InputError
-from ..data.words import normal_pair
 from ..formats.columns import Columns
+from ..formats.inputs import InputFile
+from ..formats.languages import normal_pair
 from ..formats.lines import Record, read_parallel
 from ..formats.tables import read_records
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from qe_mtl_nb.scoring.estimates import Estimate
     from qe_mtl_nb.scoring.estimator import Estimator
 
-# %% ../../nbs/toolkit/reporting/job.ipynb #53727b51
+# %% ../../nbs/toolkit/reporting/job.ipynb #af10dd36
 # A column's name, and how many columns of that name stand before it.
 Heading = tuple[str, int]
 
@@ -42,7 +43,6 @@ def by_heading(record: Record) -> dict[Heading, object]:
 class Survey:
     rows: int = 0
     headings: dict[Heading, None] = field(default_factory=dict)  # In the order of their first appearance
-    longest_cell: int = 0
     problems: list[str] = field(default_factory=list)  # The first few
 
 
@@ -54,7 +54,7 @@ class Scored(NamedTuple):
     def system(self) -> str:
         return str(self.record.files["translation"])
 
-# %% ../../nbs/toolkit/reporting/job.ipynb #17eb61f4
+# %% ../../nbs/toolkit/reporting/job.ipynb #d876d220
 EOS = " <EOS>"
 _SHOWN_PROBLEMS = 10
 
@@ -67,6 +67,7 @@ class ScoringJob:
     pair: str | None = None  # For rows that name none
     chosen: Mapping[str, str] = field(default_factory=dict)
     sheet: str | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if bool(self.source) != bool(self.translations) or bool(self.source) == bool(self.table):
@@ -77,30 +78,39 @@ class ScoringJob:
             raise InputError("Give each translation file only once.")
 
     @property
-    def files(self) -> list[Path]:
+    def paths(self) -> list[Path]:
         return [path for path in (self.table, self.source, *self.translations) if path]
+
+    @cached_property
+    def _files(self) -> list[InputFile]:
+        if self.paths.count(Path("-")) > 1:
+            raise InputError("Only one file can come from standard input.")
+        return [InputFile(path, self.encoding) for path in self.paths]
 
     @property
     def has_systems(self) -> bool:
         return len(self.translations) > 1
 
     def _read(self) -> Iterator[Record]:
+        first, *translations = self._files
         if self.table:
-            columns = Columns(("source", "translation", "pair"), self.chosen)
-            yield from read_records(self.table, columns, self.sheet, self.pair)
-        for path in self.translations:
-            for record in read_parallel({"source": self.files[0], "translation": path}):
-                yield replace(record, original=[*[("system", str(path))] * self.has_systems, *record.cells.items()])
+            yield from read_records(
+                first, Columns(("source", "translation", "pair"), self.chosen, self.sheet, self.pair)
+            )
+        for file in translations:
+            for record in read_parallel({"source": first, "translation": file}):
+                yield replace(record, original=[*[("system", str(file))] * self.has_systems, *record.cells.items()])
 
     def records(self) -> Iterator[Record]:
-        """Each row, with its `pair` in normal form or empty, unless it has a problem."""
+        """Each row. Unless it has a problem, it has its `pair` in normal form, and in `locales` as it was spelt."""
         for record in self._read():
+            spelt = record.cells.get("pair", "").strip() or self.pair
             try:
-                pair = normal_pair(record.cells.get("pair", "").strip() or self.pair)
+                pair = normal_pair(spelt)
             except InputError as error:
                 yield replace(record, problem=str(error))
             else:
-                yield replace(record, cells={**record.cells, "pair": pair or ""})
+                yield replace(record, cells={**record.cells, "pair": pair or "", "locales": spelt or ""})
 
     @cached_property
     def survey(self) -> Survey:
@@ -109,20 +119,26 @@ class ScoringJob:
             survey.rows += 1
             readable += not record.problem
             survey.headings |= dict.fromkeys(by_heading(record))
-            survey.longest_cell = max([survey.longest_cell, *(len(str(value)) for _, value in record.original)])
             if record.problem and len(survey.problems) < _SHOWN_PROBLEMS:
                 survey.problems.append(str(record.fault("translation", record.problem)))
         if not readable:
-            raise InputError(survey.problems[0] if survey.problems else f"{self.files[0]}: no rows.")
+            raise InputError(survey.problems[0] if survey.problems else f"{self.paths[0]}: no rows.")
         return survey
 
-    def score(self, model: "Estimator", tokenized: bool = False, strip_eos: bool = False) -> Iterator[Scored]:
-        def texts(record: Record) -> tuple[str, str, str | None]:
+    def score(self, model: "Estimator", tokenized: bool = False, for_wmt: bool = False) -> Iterator[Scored]:
+        from qe_mtl_nb.scoring.estimates import Segment
+
+        def segment_of(record: Record) -> Segment:
             if record.problem:
-                return "", "", None
-            translation = record.cells["translation"].removesuffix(EOS if strip_eos else "")
-            return record.cells["source"], translation, record.cells["pair"] or None
+                return Segment("", "", None, tokenized)
+            translation = record.cells["translation"]
+            has_end_marker = for_wmt and translation.rstrip().endswith(EOS)
+            if has_end_marker:
+                translation = translation.rstrip().removesuffix(EOS)
+            is_split = tokenized or has_end_marker or (for_wmt and "tok" in self._files[-1].suffix)
+            segment = Segment.of(record.cells["source"], translation, record.cells["locales"] or None, is_split)
+            return replace(segment, codes=record.codes or ((), ()))
 
         records, ahead = tee(self.records())
-        for record, estimate in zip(records, model.stream(map(texts, ahead), tokenized), strict=True):
+        for record, estimate in zip(records, model.estimate(map(segment_of, ahead)), strict=True):
             yield Scored(record, replace(estimate, flags=["unreadable"]) if record.problem else estimate)

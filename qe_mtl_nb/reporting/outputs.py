@@ -5,22 +5,29 @@
 # %% auto #0
 __all__ = ['format_of', 'check_output', 'write_output']
 
-# %% ../../nbs/toolkit/reporting/outputs.ipynb #9498b9fd
+# %% ../../nbs/toolkit/reporting/outputs.ipynb #3595453f
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..core.storage import check_not_input
-from ..formats.bitexts import BITEXT_SUFFIXES
 from ..formats.json_lines import write_json_lines
 from .job import Scored, ScoringJob
-from .spreadsheets import MAX_CELL, MAX_SHEET_ROWS, table_rows, write_delimited, write_workbook
+from qe_mtl_nb.reporting.spreadsheets import (
+    MAX_CELL,
+    MAX_SHEET_ROWS,
+    fits_a_cell,
+    table_rows,
+    write_delimited,
+    write_workbook,
+)
 
 if TYPE_CHECKING:
     from qe_mtl_nb.modeling.cards import Card
 
-# %% ../../nbs/toolkit/reporting/outputs.ipynb #cf8a9c29
+# %% ../../nbs/toolkit/reporting/outputs.ipynb #894bf580
 _SUFFIXES = (".jsonl", ".csv", ".tsv", ".xlsx", ".html")
 _MAX_ROWS = {".xlsx": MAX_SHEET_ROWS, ".html": 100_000}
 
@@ -38,7 +45,7 @@ def format_of(output: Path | None, wmt: bool) -> str:
 def check_output(job: ScoringJob, output: Path | None, kind: str) -> None:
     if output is not None:
         for path in output.glob("*/predictions.txt") if kind == "wmt" else [output]:
-            check_not_input(path, job.files)
+            check_not_input(path, job.paths)
     survey = job.survey
     if kind == "wmt" and job.has_systems:
         raise InputError("A WMT submission is of one system. Give -t only once.")
@@ -46,12 +53,12 @@ def check_output(job: ScoringJob, output: Path | None, kind: str) -> None:
         raise InputError(
             f"{output}: {survey.rows:,} rows, over the limit of {limit:,} for {kind}. Write .csv or .jsonl."
         )
-    if kind == ".xlsx" and survey.longest_cell > MAX_CELL:
+    if kind == ".xlsx" and not all(fits_a_cell(cell) for record in job.records() for cell in chain(*record.original)):
         raise InputError(f"{output}: a cell is longer than a workbook's {MAX_CELL:,} characters. Write .csv or .jsonl.")
 
-# %% ../../nbs/toolkit/reporting/outputs.ipynb #6cde55f8
+# %% ../../nbs/toolkit/reporting/outputs.ipynb #b6a1b3da
 def _json_row(one: Scored, job: ScoringJob) -> dict[str, Any]:
-    if job.table and job.table.suffix.lower() in BITEXT_SUFFIXES:
+    if one.record.codes is not None:
         return dict(one.record.original) | one.estimate.to_dict()
     return ({"system": one.system} if job.has_systems else {}) | one.estimate.to_dict()
 
@@ -68,7 +75,7 @@ def write_output(
     elif kind == "wmt":
         write_submission(scored, output, model_folder, card)
     elif kind == ".html":
-        write_review(scored, output, ", ".join(path.name for path in job.translations or job.files), card)
+        write_review(scored, output, ", ".join(path.name for path in job.translations or job.paths), card)
     elif kind == ".xlsx":
         write_workbook(table_rows(scored, job.survey.headings), output)
     else:

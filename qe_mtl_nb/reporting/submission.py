@@ -5,17 +5,19 @@
 # %% auto #0
 __all__ = ['write_submission']
 
-# %% ../../nbs/toolkit/reporting/submission.ipynb #c88f6553
+# %% ../../nbs/toolkit/reporting/submission.ipynb #b14a3829
 import math
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO
 
+import numpy as np
 from safetensors import safe_open
 
 from ..core.errors import InputError
-from ..core.storage import atomic
+from ..core.storage import atomic, sole_writer
 from ..data.tagging import BAD, OK
 from ..modeling.cards import Card
 from ..modeling.folders import ENSEMBLE, files_needed
@@ -23,14 +25,17 @@ from ..modeling.named_models import folder_to_load
 from .job import EOS, Scored
 from ..scoring.ensembles import members_of, read_roles
 
-# %% ../../nbs/toolkit/reporting/submission.ipynb #d4c3c3e2
+# %% ../../nbs/toolkit/reporting/submission.ipynb #7c810a65
 def _tagged_words(one: Scored) -> Iterator[tuple[str, str]]:
-    words, gaps = one.estimate.words, one.estimate.gaps
-    yield from ((word.text, word.tag or OK) for word in words)
-    if not words:
-        yield from ((text, BAD) for text in one.estimate.translation.split())
-    if one.record.cells.get("translation", "").endswith(EOS):
-        yield EOS.strip(), (gaps[-1].tag or OK) if gaps else BAD
+    """The words as they were given, between spaces. One is BAD if any part of it is."""
+    estimate = one.estimate
+    is_bad = np.full(len(estimate.translation), not estimate.words)
+    for span in estimate.spans:
+        is_bad[span.start : span.end] = True
+    for word in re.finditer(r"\S+", estimate.translation):
+        yield word[0], BAD if is_bad[word.start() : word.end()].any() else OK
+    if one.record.cells.get("translation", "").rstrip().endswith(EOS):
+        yield EOS.strip(), (estimate.gaps[-1].tag or OK) if estimate.gaps else BAD
 
 
 def _size(folder: Path) -> tuple[int, int, int]:
@@ -46,22 +51,28 @@ def _size(folder: Path) -> tuple[int, int, int]:
 
 
 def write_submission(scored: Iterable[Scored], folder: Path, model_folder: Path | None, card: Card) -> None:
-    learned = {"sentence": card.has_score, "words": "words" in card.thresholds}
-    method, scores = f"qe_mtl_nb-{card.recipe['method']}", []
-    with ExitStack() as stack:
-        files: dict[str, TextIO] = {}
-        for level in learned:
-            if learned[level]:
-                draft = stack.enter_context(atomic(folder / level / "predictions.txt"))
-                files[level] = stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
-                print(*_size(folder_to_load(model_folder)), sep="\n", file=files[level])
-        for number, one in enumerate(scored):
+    method = f"qe_mtl_nb-{card.recipe['method']}"
+    header = "".join(f"{number}\n" for number in _size(folder_to_load(model_folder)))
+    sign = 1 if card.scale.higher_is_better else -1
+    segments: Counter[str] = Counter()
+    scores = []
+    with sole_writer(folder / ".lock", folder), ExitStack() as stack:
+        files = {}
+        for level in {"sentence", "words"}.intersection(card.subtasks):
+            draft = stack.enter_context(atomic(folder / level / "predictions.txt"))
+            files[level] = stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
+            files[level].write(header)
+        for one in scored:
             if not (pair := one.record.cells.get("pair") or card.only_pair):
                 raise InputError("A WMT submission names its language pair. Give --pair.")
-            scores.append((pair, one.estimate.score))
-            for place, (word, tag) in enumerate(_tagged_words(one) if learned["words"] else []):
-                print(pair, method, "MT", number, place, word, tag, sep="\t", file=files["words"])
-        given = [score for _, score in scores if score is not None] or [card.scale.mean]
-        worst = min(given) if card.scale.higher_is_better else max(given)
-        for number, (pair, score) in enumerate(scores if learned["sentence"] else []):
-            print(pair, method, number, worst if score is None else score, sep="\t", file=files["sentence"])
+            scores.append((pair, segments[pair], None if one.estimate.score is None else sign * one.estimate.score))
+            if "words" in files:
+                for place, (word, tag) in enumerate(_tagged_words(one)):
+                    print(pair, method, "MT", segments[pair], place, word, tag, sep="\t", file=files["words"])
+            segments[pair] += 1
+        if "sentence" in files:
+            worst = min((score for *_, score in scores if score is not None), default=0.0)
+            for pair, number, score in scores:
+                print(pair, method, number, worst if score is None else score, sep="\t", file=files["sentence"])
+        for level in {"sentence", "words"} - files.keys():
+            (folder / level / "predictions.txt").unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from ..core.errors import InputError
 from .job import Scored
 
-# %% ../../nbs/toolkit/reporting/summary.ipynb #b903ce9c
+# %% ../../nbs/toolkit/reporting/summary.ipynb #3d7fd93f
 class Summary:
     def __init__(self, compare: bool) -> None:
         self.compare, self.rows, self.flags = compare, 0, Counter[str]()
@@ -26,6 +26,7 @@ class Summary:
 
     def describe(self, higher_is_better: bool) -> str:
         counts = f"{self.rows} rows" + "".join(f", {count} {flag}" for flag, count in self.flags.most_common())
+        counts += f". {'Higher' if higher_is_better else 'Lower'} scores are better."
         if not self.compare:
             return counts
         from qe_mtl_nb.evaluation.systems import compare_systems

@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['read_roles', 'members_of', 'Ensemble']
 
-# %% ../../nbs/toolkit/scoring/ensembles.ipynb #222d8a29
+# %% ../../nbs/toolkit/scoring/ensembles.ipynb #5c9ae7bf
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +19,7 @@ from pydantic import BaseModel
 
 from ..core.errors import InputError
 from ..core.rows import TAG_COLUMNS, Prediction, Row
-from ..core.storage import StoredFormat, atomic
+from ..core.storage import StoredFormat, atomic, staged
 from ..evaluation.history import History
 from ..modeling.cards import Card
 from ..modeling.folders import ENSEMBLE, check_vacant, read_folder
@@ -38,11 +40,11 @@ def read_roles(folder: Path) -> dict[str, list[Path]]:
 def members_of(roles: Mapping[str, Sequence[Path]]) -> list[Path]:
     return list(dict.fromkeys(folder for folders in roles.values() for folder in folders))
 
-# %% ../../nbs/toolkit/scoring/ensembles.ipynb #0026d747
+# %% ../../nbs/toolkit/scoring/ensembles.ipynb #9fa9df4c
 def _joint_card(cards: Sequence[Card], roles: Mapping[str, Sequence[int]]) -> Card:
     scorers = [cards[number] for number in roles.get("sentence", [])]
-    if len({card.scale.column for card in scorers}) > 1:
-        raise InputError("Some members predict `da` and some `hter`, which cannot be averaged.")
+    if len(scales := {card.scale.name for card in scorers}) > 1:
+        raise InputError(f"The members predict {' and '.join(sorted(scales))}, which cannot be averaged.")
     first = (scorers or cards)[0]
     heads = {name: head for card in cards for name, head in card.architecture.heads.items()}
     tagging = "argmax" if all(card.recipe.get("thresholds") == "argmax" for card in cards) else "tuned"
@@ -53,9 +55,11 @@ def _joint_card(cards: Sequence[Card], roles: Mapping[str, Sequence[int]]) -> Ca
         "pairs": sorted({pair for card in cards for pair in card.pairs}),
         "scripts": {side: sorted({name for card in cards for name in card.scripts[side]}) for side in first.scripts},
     }
-    return first.model_copy(update=fields | {"pair_thresholds": {}, "dev_metrics": {}, "checksums": {}})
+    members = json.dumps([roles, [(card.revision, card.thresholds, card.pair_thresholds) for card in cards]])
+    checksums = {"members": hashlib.sha256(members.encode()).hexdigest()}
+    return first.model_copy(update=fields | {"pair_thresholds": {}, "dev_metrics": {}, "checksums": checksums})
 
-# %% ../../nbs/toolkit/scoring/ensembles.ipynb #a968216f
+# %% ../../nbs/toolkit/scoring/ensembles.ipynb #705e96b0
 class Ensemble:
     """A row's score is its members' mean, and a tag's `p_bad` is their share of BAD votes."""
 
@@ -65,6 +69,7 @@ class Ensemble:
         self._roles = {task: [folders.index(folder) for folder in roles[task]] for task in roles}
         self.card = _joint_card([member.card for member in self.members], self._roles)
         self.history = History()
+        self.trained_rows = frozenset(key for member in self.members for key in member.trained_rows)
         self.device = device
         self.precision = precision
         self.tags_at_argmax = self.card.recipe["thresholds"] == "argmax"
@@ -88,7 +93,8 @@ class Ensemble:
 
     def save(self, folder: Path) -> None:
         check_vacant(folder)
-        for number, member in enumerate(self.members):
-            member.save(folder / f"member-{number}")
-        with atomic(folder / ENSEMBLE) as draft:
-            draft.write_text(_Roles(seats=self._roles).model_dump_json(indent=2), "utf-8")
+        with staged(folder, last=ENSEMBLE) as drafts:
+            for number, member in enumerate(self.members):
+                member.save(drafts / f"member-{number}")
+            with atomic(drafts / ENSEMBLE) as draft:
+                draft.write_text(_Roles(seats=self._roles).model_dump_json(indent=2), "utf-8")

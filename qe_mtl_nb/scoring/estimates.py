@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Segment', 'Word', 'Gap', 'ErrorSpan', 'Estimate', 'pieces', 'direction', 'Estimates']
 
-# %% ../../nbs/toolkit/scoring/estimates.ipynb #891871bf
+# %% ../../nbs/toolkit/scoring/estimates.ipynb #89e7a77d
 import math
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,9 +19,10 @@ from jinja2 import Template
 
 from ..core.rows import Prediction, Row
 from ..data.tagging import BAD, OK
-from ..data.words import Span, languages, split_words
+from ..data.words import Span, split_words
+from ..formats.languages import languages, locales_of, normal_pair
 
-# %% ../../nbs/toolkit/scoring/estimates.ipynb #76566c91
+# %% ../../nbs/toolkit/scoring/estimates.ipynb #47e05fe9
 @dataclass(frozen=True)
 class Segment:
     """A source and a translation, waiting to be scored."""
@@ -30,6 +31,12 @@ class Segment:
     translation: str
     pair: str | None
     tokenized: bool
+    locales: tuple[str, str] | None = None  # The pair with its regions, such as ("en-US", "de-CH")
+    codes: tuple[Sequence[str], Sequence[str]] = ((), ())  # Inline codes that a translation tool keeps beside the text
+
+    @classmethod
+    def of(cls, source: str, translation: str, pair: str | None, tokenized: bool) -> "Segment":
+        return cls(source, translation, normal_pair(pair), tokenized, locales_of(pair) if pair else None)
 
     @cached_property
     def source_words(self) -> list[Span]:
@@ -83,7 +90,7 @@ def _is_finite(prediction: Prediction) -> bool:
     outputs = [*prediction.p_bad.values(), *prediction.extras.values()]
     return math.isfinite(prediction.score or 0) and all(np.isfinite(output).all() for output in outputs)
 
-# %% ../../nbs/toolkit/scoring/estimates.ipynb #3ad564bc
+# %% ../../nbs/toolkit/scoring/estimates.ipynb #eeae0875
 @dataclass(frozen=True)
 class Estimate:
     """One translation's score, tags and flags. Gap `i` lies before word `i`."""
@@ -96,6 +103,7 @@ class Estimate:
     source_words: list[Word]
     flags: list[str]
     extras: dict[str, Any] = field(default_factory=dict)  # The outputs of any further heads
+    higher_is_better: bool = True
 
     @classmethod
     def of(
@@ -153,7 +161,8 @@ class Estimate:
         plain = {
             name: [{key: getattr(one, key) for key in one.__slots__} for one in part] for name, part in parts.items()
         }
-        return {"score": self.score, **plain, "flags": self.flags} | ({"extras": self.extras} if self.extras else {})
+        score = {"score": self.score, "higher_is_better": self.higher_is_better}
+        return {**score, **plain, "flags": self.flags} | ({"extras": self.extras} if self.extras else {})
 
     def __str__(self) -> str:
         score = "no score" if self.score is None else f"{self.score:.2f}"
@@ -186,7 +195,7 @@ def direction(text: str) -> str:
     classes = [unicodedata.bidirectional(character) for character in text]
     return "rtl" if classes.count("R") + classes.count("AL") > classes.count("L") else "ltr"
 
-# %% ../../nbs/toolkit/scoring/estimates.ipynb #0d0d77cb
+# %% ../../nbs/toolkit/scoring/estimates.ipynb #1cb3922f
 _SHOWN_ROWS = 50
 _TABLE = Template(
     """{% macro shaded(text, words, gaps) %}<td dir="{{ direction(text) }}" style="text-align: start">
@@ -195,7 +204,9 @@ _TABLE = Template(
 '%.2f' % word.p_bad }}" style="background: rgba(230, 70, 50, {{ '%.2f' % (0.6 * word.p_bad) }}){{
 '; text-decoration: underline' if word.tag == 'BAD' }}">{{ piece }}</span>{% else %}{{ piece }}{% endif %}
 {%- endfor %}</td>{% endmacro -%}
-<table class="tex2jax_ignore mathjax_ignore"><tr><th>score</th><th>source</th><th>translation</th><th>flags</th></tr>
+<table class="tex2jax_ignore mathjax_ignore"><tr>
+<th>score{{ '' if not rows or rows[0].higher_is_better else ' (lower is better)' }}</th>
+<th>source</th><th>translation</th><th>flags</th></tr>
 {% for row in rows %}<tr><td>{{ '–' if row.score is none else '%.2f' % row.score }}</td>
 {{ shaded(row.source, row.source_words, []) }}{{ shaded(row.translation, row.words, row.gaps) }}
 <td>{{ row.flags | join(', ') }}</td></tr>{% endfor %}</table>

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Estimator', 'load', 'ensemble', 'evaluate']
 
-# %% ../../nbs/lessons/13_scoring.ipynb #ccd4df62
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+# %% ../../nbs/lessons/13_scoring.ipynb #698773d1
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -21,10 +21,9 @@ from tqdm.auto import tqdm
 from ..core.errors import InputError, check_choice
 from ..core.rows import fingerprint
 from ..data.labelled_rows import checked_rows
-from ..data.words import normal_pair
 from ..evaluation.history import History
-from ..evaluation.report import Report, Tally
-from ..formats.lines import SURROGATE
+from ..evaluation.report import Report
+from ..formats.python_rows import AnyRows, texts_to_score
 from ..modeling.cards import Card
 from ..modeling.devices import choose_device
 from ..modeling.folders import ENSEMBLE, read_card, read_folder
@@ -32,11 +31,12 @@ from ..modeling.named_models import folder_to_load
 from .checks import cautions, disagreements, refusals
 from .ensembles import Ensemble, read_roles
 from .estimates import Estimate, Estimates, Segment
+from .judging import fresh_rows, model_tally
 from .predictors import PRECISIONS, RowPredictor, SingleModel
 from .sharing import Predict, predict_together, remembering
 from .voting import select
 
-# %% ../../nbs/lessons/13_scoring.ipynb #6e34ef02
+# %% ../../nbs/lessons/13_scoring.ipynb #4c6a4251
 _CHUNK_ROWS = 512
 
 
@@ -46,6 +46,7 @@ class Estimator:
 
     predictor: RowPredictor
     shares_rows: bool = False  # Do the processes of a launcher all have the same rows, and share the work?
+    memory: Path | None = None  # A file that keeps predictions from one job to the next
 
     @property
     def card(self) -> Card:
@@ -58,34 +59,30 @@ class Estimator:
     @contextmanager
     def job(self) -> Iterator[Predict]:
         """A function from rows of words to predictions, for the length of one job."""
-        with remembering(self.predictor) as predict:
+        with remembering(self.predictor, self.memory) as predict:
             yield partial(predict_together, predict, device=self.predictor.device) if self.shares_rows else predict
 
     def predict(
         self,
-        sources: Iterable[str],
-        translations: Iterable[str],
-        pair: str | None = None,  # Such as "ro-en". By default, the pair that a single-pair model was trained on
+        sources: Iterable[Any],  # Or, alone, rows that hold both texts, such as [{"src": ..., "mt": ...}]
+        translations: Iterable[str] | None = None,
+        pair: str | Iterable[str | None] | None = None,  # Such as "ro-en", or one for each row
         *,
         tokenized: bool = False,  # Is the text already split into words by spaces?
         progress: bool = False,
     ) -> Estimates:
         """An `Estimate` for each source and its translation, in order."""
-        if isinstance(sources, str) or isinstance(translations, str):
-            raise InputError("`predict` takes a list of sources and a list of translations, not two strings.")
-        sources, translations = list(sources), list(translations)
-        if len(sources) != len(translations):
-            raise InputError(f"There are {len(sources)} sources, but {len(translations)} translations.")
-        for number, texts in enumerate(zip(sources, translations, strict=True), 1):
-            if not all(isinstance(text, str) and not SURROGATE.search(text) for text in texts):
-                raise InputError(f"Row {number}: expected two valid strings, but got {texts!r:.80}.")
-        rows = zip(sources, translations, [normal_pair(pair)] * len(sources), strict=True)
-        return Estimates(tqdm(self.stream(rows, tokenized), "scoring", len(sources), disable=not progress))
+        rows = texts_to_score(sources, translations, pair)
+        segments = [Segment.of(*row, tokenized) for row in rows]
+        return Estimates(tqdm(self.estimate(segments), "scoring", len(segments), disable=not progress))
 
     def stream(self, rows: Iterable[tuple[str, str, str | None]], tokenized: bool = False) -> Iterator[Estimate]:
         """Score any number of (source, translation, pair) rows in constant memory."""
-        own_pair = self.card.only_pair
-        segments = (Segment(source, translation, pair or own_pair, tokenized) for source, translation, pair in rows)
+        return self.estimate(Segment.of(*row, tokenized) for row in rows)
+
+    def estimate(self, segments: Iterable[Segment]) -> Iterator[Estimate]:
+        # A row that names no pair is of the pair that a single-pair model was trained on.
+        segments = (segment if segment.pair else replace(segment, pair=self.card.only_pair) for segment in segments)
         with self.job() as predict:
             while chunk := list(islice(segments, _CHUNK_ROWS)):
                 yield from self._estimates(chunk, predict)
@@ -99,7 +96,7 @@ class Estimator:
             thresholds = self.card.thresholds_for(segment.pair)
             estimate = Estimate.of(segment, prediction, thresholds, flags or cautions(segment, self.card))
             estimate.flags.extend(disagreements(estimate, self.card))
-            yield estimate
+            yield replace(estimate, higher_is_better=self.card.scale.higher_is_better)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a model folder, which `load` opens."""
@@ -139,24 +136,28 @@ def ensemble(
     listed = [Path(folders)] if isinstance(folders, str | Path) else [Path(folder) for folder in folders]
     return Estimator(Ensemble(select(listed, selection), choose_device(device), "float32"))
 
-# %% ../../nbs/lessons/13_scoring.ipynb #57c293dc
+# %% ../../nbs/lessons/13_scoring.ipynb #8ad3a675
 def evaluate(
     model: Estimator,
-    split: Iterable[Mapping[str, Any]],  # Such as `corpus["test"]`
+    split: AnyRows,  # Such as `corpus["test"]`
     *,
     tuned: bool = True,  # Use the thresholds tuned on dev? If not, take the likelier tag, as the paper does
+    include_trained: bool = False,  # Also count the rows that the model trained on
 ) -> Report:
     """Every metric for which the model has a head and the split has labels."""
-    rows = checked_rows(split, "the split")
+    given = checked_rows(split, "the split")
+    rows = given if include_trained else fresh_rows(model.predictor, given)
     card = model.card
     if not tuned and not model.predictor.tags_at_argmax:
         raise InputError("This ensemble's members vote at their tuned thresholds, so it has no tags at argmax.")
     with model.job() as predict:
         predictions = predict(rows)
     if tuned:
-        tally = Tally(rows, predictions, card.scale.column, card.thresholds, card.pair_thresholds)
+        tally = model_tally(rows, predictions, card.scale, card.thresholds, card.pair_thresholds)
     else:
-        tally = Tally(rows, predictions, card.scale.column, dict.fromkeys(card.thresholds, 0.5))
+        tally = model_tally(rows, predictions, card.scale, dict.fromkeys(card.thresholds, 0.5))
     tagging = card.recipe.get("thresholds", "tuned") if tuned else "argmax"
     data = f"data:{fingerprint(rows)[:8]}|rows:{len(rows)}|tags:{tagging}"
+    if len(rows) < len(given):
+        data += f"|left out as trained on:{len(given) - len(rows)}"
     return Report(tally, f"{card.signature}|precision:{model.predictor.precision}|{data}")

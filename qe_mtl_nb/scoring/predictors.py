@@ -22,13 +22,14 @@ from ..modeling.packing import pack
 from ..modeling.products import use_int8
 from .inference import predict_rows
 
-# %% ../../nbs/toolkit/scoring/predictors.ipynb #256ee2a4
+# %% ../../nbs/toolkit/scoring/predictors.ipynb #f98674de
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 
 class RowPredictor(Protocol):
     card: Card
     history: History
+    trained_rows: frozenset[int]
     device: torch.device
     precision: str
     tags_at_argmax: bool  # Is BAD the likelier tag where `p_bad` is over 0.5?
@@ -46,7 +47,7 @@ _TYPICAL = [
     ("The museum opens again next spring .", "博物馆 将 于 明年 春天 重新 开放 。"),
 ]
 
-# %% ../../nbs/toolkit/scoring/predictors.ipynb #403fafd1
+# %% ../../nbs/toolkit/scoring/predictors.ipynb #d71fd9cf
 class SingleModel:
     tags_at_argmax = True
 
@@ -55,6 +56,7 @@ class SingleModel:
         self.model = trained.model.to(device)
         self.card = trained.card
         self.history = trained.history
+        self.trained_rows = trained.trained_rows
         self.device = device
         self.precision = precision
         if precision == "int8":

@@ -5,21 +5,22 @@
 # %% auto #0
 __all__ = ['Predict', 'remembering', 'predict_together']
 
-# %% ../../nbs/toolkit/scoring/sharing.ipynb #f1069b4a
+# %% ../../nbs/toolkit/scoring/sharing.ipynb #3ce678ff
 import hashlib
 import json
-import pickle
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
+import numpy as np
 import torch
 from accelerate.utils import gather_object
 
 from ..core.rows import Prediction, Row
 from ..modeling.devices import processes
 
-# %% ../../nbs/toolkit/scoring/sharing.ipynb #22edc3b6
+# %% ../../nbs/toolkit/scoring/sharing.ipynb #994a40fc
 Predict = Callable[[Sequence[Row]], list[Prediction]]
 
 
@@ -28,26 +29,45 @@ def _key(row: Row) -> bytes:
     return hashlib.blake2b(json.dumps(read).encode(), digest_size=16).digest()
 
 
+def _as_text(prediction: Prediction) -> str:
+    return json.dumps(vars(prediction), default=np.ndarray.tolist)
+
+
+def _from_text(text: str) -> Prediction:
+    fields = json.loads(text)
+    arrays = {kind: {name: np.array(values) for name, values in fields[kind].items()} for kind in ("p_bad", "extras")}
+    return Prediction(**fields | arrays)
+
+
+def _connect(file: Path | None) -> sqlite3.Connection:
+    schema = "PRAGMA max_page_count = 1000000; CREATE TABLE IF NOT EXISTS seen (key BLOB PRIMARY KEY, prediction TEXT)"
+    memory = sqlite3.connect(file or "", check_same_thread=False)
+    memory.executescript(schema)
+    return memory
+
+# %% ../../nbs/toolkit/scoring/sharing.ipynb #e581fb93
 @contextmanager
-def remembering(predict: Predict) -> Iterator[Predict]:
+def remembering(predict: Predict, file: Path | None = None) -> Iterator[Predict]:
     """Within the block, `predict` is asked for each distinct row once."""
 
     def predict_new_rows(rows: Sequence[Row]) -> list[Prediction]:
         keys = [_key(row) for row in rows]
         found = {}
-        for key in set(keys):
-            for (stored,) in memory.execute("SELECT prediction FROM seen WHERE key = ?", [key]):
-                found[key] = pickle.loads(stored)
+        with suppress(sqlite3.DatabaseError):
+            for key in set(keys):
+                for (stored,) in memory.execute("SELECT prediction FROM seen WHERE key = ?", [key]):
+                    found[key] = _from_text(stored)
         new = {key: row for key, row in zip(keys, rows, strict=True) if key not in found}
         found |= zip(new, predict(list(new.values())), strict=True)
-        with suppress(sqlite3.OperationalError), memory:
-            memory.executemany("INSERT INTO seen VALUES (?, ?)", [(key, pickle.dumps(found[key])) for key in new])
+        with suppress(sqlite3.DatabaseError), memory:
+            memory.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?)", [(key, _as_text(found[key])) for key in new])
         return [found[key] for key in keys]
 
-    with closing(sqlite3.connect("", check_same_thread=False)) as memory:
-        memory.executescript(
-            "PRAGMA max_page_count = 250000; CREATE TABLE seen (key BLOB PRIMARY KEY, prediction BLOB)"
-        )
+    try:
+        memory = _connect(file)
+    except sqlite3.DatabaseError:  # A job can do without its file.
+        memory = _connect(None)
+    with closing(memory):
         yield predict_new_rows
 
 # %% ../../nbs/toolkit/scoring/sharing.ipynb #a5c81ee7

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TrainingData']
 
-# %% ../../nbs/toolkit/training/data.ipynb #c9a73c77
+# %% ../../nbs/toolkit/training/data.ipynb #b51b7976
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -17,13 +17,16 @@ from numpy.typing import NDArray
 from ..core.errors import InputError
 from ..core.rows import TAG_COLUMNS, Row, fingerprint, slot_counts
 from ..data.labelled_rows import checked_rows
-from ..data.user_data import hold_out
+from ..data.user_data import SPLIT_OF, hold_out, splits_of_table, warn_of_overlap
+from ..formats.python_rows import AnyRows
+from ..modeling.folders import read_card
+from ..modeling.named_models import model_folder
 from ..modeling.scale import Scale
 from .losses import Task
 from .recipe import Recipe, total_steps
 from .system import task_names, tasks_of
 
-# %% ../../nbs/toolkit/training/data.ipynb #ecabc141
+# %% ../../nbs/toolkit/training/data.ipynb #f49322c0
 def _has(rows: Iterable[Mapping[str, Any]], column: str) -> bool:
     return any(row.get(column) is not None for row in rows)
 
@@ -39,7 +42,11 @@ def _scale_of(rows: Sequence[Row], recipe: Recipe) -> Scale:
     if recipe.sigmoid and "sentence" in task_names(recipe) and not all(0 <= score <= 1 for score in scores):
         span = f"{min(scores):g} to {max(scores):g}"
         raise InputError(f"A sigmoid head gives 0 to 1, but {column!r} runs from {span}. Set sigmoid to false.")
-    return Scale.fit(column, scores, standardised=not recipe.sigmoid)
+    scale = Scale.fit(column, scores, standardised=not recipe.sigmoid)
+    folder = model_folder(recipe.encoder)
+    if folder and recipe.score is None and (earlier := read_card(folder)).has_score:
+        return scale.model_copy(update={"turned": earlier.scale.higher_is_better != scale.higher_is_better})
+    return scale
 
 # %% ../../nbs/toolkit/training/data.ipynb #2f14d561
 def _check_labels(task: Task, rows: Sequence[Mapping[str, Any]], split: str, recipe: Recipe) -> None:
@@ -57,16 +64,20 @@ def _check_labels(task: Task, rows: Sequence[Mapping[str, Any]], split: str, rec
                 if np.shape(row[column]) != shape:
                     raise InputError(f"{split}, row {number}: {column!r} must have one label for each of the {reads}.")
 
-# %% ../../nbs/toolkit/training/data.ipynb #08c092f3
+# %% ../../nbs/toolkit/training/data.ipynb #a4f846a7
 class TrainingData:
     """The train and dev rows of a run, and its tasks. The test split is never read."""
 
-    def __init__(self, corpus: Mapping[str, Iterable[Mapping[str, Any]]], recipe: Recipe) -> None:
-        if not isinstance(corpus, Mapping) or "train" not in corpus:
+    def __init__(self, corpus: Mapping[str, AnyRows] | AnyRows, recipe: Recipe) -> None:
+        if not isinstance(corpus, Mapping):
+            corpus = splits_of_table(corpus)
+        if "train" not in corpus:
             raise InputError("The corpus has no 'train' split.")
         self.recipe = recipe
         rows = checked_rows(corpus["train"], "train")
-        self.train, self.dev = (rows, checked_rows(corpus["dev"], "dev")) if "dev" in corpus else hold_out(rows)
+        dev_name = next((name for name in corpus if SPLIT_OF.get(name) == "dev"), None)
+        self.train, self.dev = (rows, checked_rows(corpus[dev_name], "dev")) if dev_name else hold_out(rows)
+        warn_of_overlap(self.train, self.dev, "dev")
         self.scale = _scale_of(self.train, recipe)
         self.tasks = tasks_of(recipe, self.scale)
         for task in self.tasks:

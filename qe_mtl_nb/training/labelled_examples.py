@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LabelledExamples']
 
-# %% ../../nbs/toolkit/training/labelled_examples.ipynb #c35a0bb9
+# %% ../../nbs/toolkit/training/labelled_examples.ipynb #7f1ab54b
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -15,14 +15,15 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..core.rows import Prediction
+from ..core.rows import Prediction, row_key
 from ..evaluation.history import SUBTASK_METRICS, History
-from ..evaluation.report import Tally, tune_pair_thresholds, tune_thresholds
+from ..evaluation.report import tune_pair_thresholds, tune_thresholds
 from ..modeling.cards import Card
 from ..modeling.encoding import GAP
 from ..modeling.model import QEModel
 from ..scoring.checks import common_scripts
 from ..scoring.inference import predict_rows
+from ..scoring.judging import model_tally
 from ..scoring.sharing import predict_together
 from .data import TrainingData
 from .embeddings import OccurringRows
@@ -61,7 +62,7 @@ def _own_metrics(
         metrics[task.metric] = float(task.measure(np.array(list(map(task.as_number, labels))), np.array(outputs)))
     return metrics
 
-# %% ../../nbs/toolkit/training/labelled_examples.ipynb #bd0d2229
+# %% ../../nbs/toolkit/training/labelled_examples.ipynb #ecd2548e
 class LabelledExamples:
     def __init__(self, data: TrainingData, trainable: TrainableModel) -> None:
         self.data = data
@@ -72,6 +73,7 @@ class LabelledExamples:
         if data.recipe.keep == "each":
             own_tasks = [task for task in data.tasks if task.measure]
             self.watched = dict.fromkeys(SUBTASK_METRICS.values(), 1) | watched_metrics(own_tasks)
+        self.trained_rows = trainable.earlier_rows | {row_key(row) for row in data.train}
         self._trainable = trainable
         self._predictions: dict[int, list[Prediction]] = {}  # On dev, by step
         model = trainable.model
@@ -90,7 +92,7 @@ class LabelledExamples:
         return predict_together(predict, self.data.dev, device)
 
     def _metrics(self, predictions: Sequence[Prediction], *thresholds: Any) -> dict[str, float]:
-        standard = Tally(self.data.dev, predictions, self.data.scale.column, *thresholds).metrics()
+        standard = model_tally(self.data.dev, predictions, self.data.scale, *thresholds).metrics()
         return standard | _own_metrics(self.tasks, self.data.dev, predictions)
 
     def dev_metrics(self, history: History) -> dict[str, float]:

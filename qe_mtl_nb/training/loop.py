@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['learning_rate', 'fit', 'fit_and_save', 'train']
 
-# %% ../../nbs/lessons/10_training.ipynb #b6e55a29
+# %% ../../nbs/lessons/10_training.ipynb #411e31e3
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from accelerate.utils import set_seed
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..evaluation.history import DevRecord, History
+from ..formats.python_rows import AnyRows
 from ..modeling.devices import choose_device
 from ..modeling.folders import TrainedModel
 from ..scoring.estimator import Estimator, load
 from ..scoring.predictors import SingleModel
-from .checkpoints import RunFolder
+from .checkpoints import RunFolder, open_run
 from .data import TrainingData
 from .labelled_examples import LabelledExamples
 from .recipe import Recipe
@@ -72,7 +72,7 @@ def fit(trainer: Trainer, folder: RunFolder, progress: bool) -> tuple[History, d
     trainer.model.zero_grad()
     return history, trainer.kept
 
-# %% ../../nbs/lessons/10_training.ipynb #41305b7d
+# %% ../../nbs/lessons/10_training.ipynb #8d67dd97
 def fit_and_save(trainable: TrainableModel, examples: ExampleSource, folder: RunFolder, progress: bool) -> TrainedModel:
     with reusing_frozen_layers(trainable.model):
         history, kept = fit(Trainer(trainable, examples), folder, progress)
@@ -80,7 +80,7 @@ def fit_and_save(trainable: TrainableModel, examples: ExampleSource, folder: Run
     def save(step: int) -> TrainedModel:
         model, adapter = trainable.plain_copy(kept[step])
         model, card = examples.finish(model, step, history)
-        trained = TrainedModel(model, trainable.subwords, card, history, adapter)
+        trained = TrainedModel(model, trainable.subwords, card, history, adapter, examples.trained_rows)
         folder.save_model(trained, step)
         return trained
 
@@ -89,9 +89,9 @@ def fit_and_save(trainable: TrainableModel, examples: ExampleSource, folder: Run
             save(step)
     return save(history.best_step)
 
-# %% ../../nbs/lessons/10_training.ipynb #c9c98a8d
+# %% ../../nbs/lessons/10_training.ipynb #72ba0de5
 def train(
-    corpus: Mapping[str, Iterable[Mapping[str, Any]]],  # With a `train` split, and ideally a `dev` split
+    corpus: Mapping[str, AnyRows] | AnyRows,  # A `train` split and ideally a `dev` split; or one table of rows
     recipe: Recipe,
     output: str | PathLike[str] | None = None,  # A folder for the checkpoint, and then for the model
     *,
@@ -101,9 +101,9 @@ def train(
     """Train a model. Called again with the same `output`, it resumes the run, or loads it if it was finished."""
     data = TrainingData(corpus, recipe)
     chosen = choose_device(device)
-    folder = RunFolder(None if output is None else Path(output), recipe, data.hashes, chosen)
-    if folder.is_finished:
-        return load(output, device=str(chosen))
-    trainable = TrainableModel(recipe, data.tasks, data.scale, chosen, folder.revision)
-    trained = fit_and_save(trainable, LabelledExamples(data, trainable), folder, progress)
+    with open_run(None if output is None else Path(output), recipe, data.hashes, chosen) as folder:
+        if folder.is_finished:
+            return load(output, device=str(chosen))
+        trainable = TrainableModel(recipe, data.tasks, data.scale, chosen, folder.revision)
+        trained = fit_and_save(trainable, LabelledExamples(data, trainable), folder, progress)
     return Estimator(SingleModel(trained, chosen))

@@ -5,40 +5,43 @@
 # %% auto #0
 __all__ = ['TextPair', 'ParallelText']
 
-# %% ../../nbs/toolkit/training/parallel_text.ipynb #020dbfbb
+# %% ../../nbs/toolkit/training/parallel_text.ipynb #3e572276
 import hashlib
 import heapq
 import math
 import warnings
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
-from unicodedata import normalize
 from zlib import crc32
 
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.rows import plain_text
 from ..data.labelled_rows import check_lengths
-from ..data.words import is_blank, languages, word_list
+from ..data.words import is_blank, word_list
+from ..formats.inputs import AnyFile, input_file
+from ..formats.languages import languages
 from ..formats.lines import read_parallel
 
-# %% ../../nbs/toolkit/training/parallel_text.ipynb #c63d8491
+# %% ../../nbs/toolkit/training/parallel_text.ipynb #5f148d40
 _HELD_OUT_ROWS, _BATCHES_IN_BLOCK = 200, 1000
 TextPair = tuple[str, str]
 
 
-def _plain(text: str) -> str:
-    return normalize("NFC", " ".join(text.split()))
-
-
 class ParallelText:
     def __init__(
-        self, source: Path, target: Path, batch_size: int, seed: int, pair: str | None = None, tokenized: bool = False
+        self,
+        source: AnyFile,
+        target: AnyFile,
+        batch_size: int,
+        seed: int,
+        pair: str | None = None,
+        tokenized: bool = False,
     ) -> None:
         self.pair = pair
         self._tokenized = tokenized
-        self._files = {"source": source, "translation": target}
+        self._files = {"source": input_file(source), "translation": input_file(target)}
         self._batch_size = batch_size
         self._seed = seed
         digest = hashlib.sha256()
@@ -50,9 +53,9 @@ class ParallelText:
             usable += not any(map(is_blank, record.cells.values()))
         self.hashes = {"train": f"{digest.hexdigest()}:{pair}:{'tokenized' if tokenized else 'raw'}"}
         self.held_out = heapq.nsmallest(
-            min(_HELD_OUT_ROWS, usable // 10), self._pairs(), lambda pair: crc32(_plain(pair[0]).encode())
+            min(_HELD_OUT_ROWS, usable // 10), self._pairs(), lambda pair: crc32(plain_text(pair[0]).encode())
         )
-        self._held_out_sources = {_plain(source) for source, _ in self.held_out}
+        self._held_out_sources = {plain_text(source) for source, _ in self.held_out}
         self.steps_per_epoch = math.ceil(sum(1 for _ in self._training_pairs()) / batch_size)
         if not self.held_out or not self.steps_per_epoch:
             raise InputError(f"{source}: too few different sentences to train on, and to hold a tenth out.")
@@ -69,7 +72,7 @@ class ParallelText:
         return (pair for pair in pairs if not any(map(is_blank, pair)))
 
     def _training_pairs(self) -> Iterator[TextPair]:
-        return (pair for pair in self._pairs() if _plain(pair[0]) not in self._held_out_sources)
+        return (pair for pair in self._pairs() if plain_text(pair[0]) not in self._held_out_sources)
 
     def _epoch(self, epoch: int) -> Iterator[list[TextPair]]:
         pairs, random = self._training_pairs(), np.random.default_rng([self._seed, epoch])

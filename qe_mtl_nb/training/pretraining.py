@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MaskedExamples', 'pretrain']
 
-# %% ../../nbs/toolkit/training/pretraining.ipynb #4a64b961
+# %% ../../nbs/toolkit/training/pretraining.ipynb #6d1746e7
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -16,8 +16,9 @@ import torch
 
 from .. import __version__
 from ..core.errors import InputError
-from ..data.words import normal_pair
 from ..evaluation.history import History
+from ..formats.inputs import InputFile
+from ..formats.languages import normal_pair
 from ..modeling.cards import Card
 from ..modeling.devices import choose_device, to_device
 from ..modeling.encoding import Subwords, encode
@@ -25,7 +26,7 @@ from ..modeling.folders import read_card, read_history
 from ..modeling.model import QEModel
 from ..modeling.packing import pack
 from ..modeling.scale import Scale
-from .checkpoints import RunFolder
+from .checkpoints import open_run
 from .loop import fit_and_save
 from .losses import Example, Task, count_labels, labels_of, task_loss
 from .masking import MASKED_WORDS, mask_words
@@ -43,13 +44,14 @@ def _mask_id(subwords: Subwords) -> int:
             return int(id)
     raise InputError("The encoder's tokenizer has neither [MASK] nor <mask>.")
 
-# %% ../../nbs/toolkit/training/pretraining.ipynb #af2d1dba
+# %% ../../nbs/toolkit/training/pretraining.ipynb #86b6f00f
 class MaskedExamples:
     def __init__(self, text: ParallelText, trainable: TrainableModel) -> None:
         self.tasks: Sequence[Task] = [MASKED_WORDS]
         self.weighting = Weighting(np.ones(1), every=trainable.recipe.measure_every)
         self.total_steps = total_steps(trainable.recipe, text.steps_per_epoch)
         self.watched: Mapping[str, int] = watched_metrics(self.tasks)
+        self.trained_rows = trainable.earlier_rows
         self._text = text
         self._trainable = trainable
         # The same words stay hidden at every evaluation, and for every seed.
@@ -98,7 +100,7 @@ class MaskedExamples:
         )
         return headless, card
 
-# %% ../../nbs/toolkit/training/pretraining.ipynb #cad4188a
+# %% ../../nbs/toolkit/training/pretraining.ipynb #58d31937
 def pretrain(
     source: str | PathLike[str],  # A file with a sentence on each line
     target: str | PathLike[str],  # Their translations
@@ -107,19 +109,21 @@ def pretrain(
     *,
     pair: str | None = None,  # Such as "en-de", for splitting the text into words
     tokenized: bool = False,  # Is the text already split into words by spaces?
+    encoding: str | None = None,  # Of files that are not Unicode, such as "windows-1252"
     device: str | None = None,
     progress: bool = True,
 ) -> dict[int, float]:
     """Pre-train an encoder, and return its held-out loss by step. Called again, it resumes the run."""
     if recipe.adapter_rank:
         raise InputError("Pre-training changes the encoder itself. Leave out `adapter_rank`.")
-    text = ParallelText(Path(source), Path(target), recipe.batch_size, recipe.seed, normal_pair(pair), tokenized)
+    files = InputFile(Path(source), encoding), InputFile(Path(target), encoding)
+    text = ParallelText(*files, recipe.batch_size, recipe.seed, normal_pair(pair), tokenized)
     chosen = choose_device(device)
     output = Path(output)
-    folder = RunFolder(output, recipe, text.hashes, chosen)
-    if not folder.is_finished:
-        trainable = TrainableModel(recipe, [MASKED_WORDS], Scale(column="da"), chosen, folder.revision)
-        fit_and_save(trainable, MaskedExamples(text, trainable), folder, progress)
+    with open_run(output, recipe, text.hashes, chosen) as folder:
+        if not folder.is_finished:
+            trainable = TrainableModel(recipe, [MASKED_WORDS], Scale(column="da"), chosen, folder.revision)
+            fit_and_save(trainable, MaskedExamples(text, trainable), folder, progress)
     card = read_card(output)
     losses = {record.step: record.metrics["masked_loss"] for record in read_history(output, card).evaluations}
     return {0: card.dev_metrics["masked_loss_before"]} | losses

@@ -5,9 +5,7 @@
 # %% auto #0
 __all__ = ['revision_of', 'TrainableModel']
 
-# %% ../../nbs/toolkit/training/starting.ipynb #6d2c6a28
-import hashlib
-import json
+# %% ../../nbs/toolkit/training/starting.ipynb #4c4d2b04
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import cast
@@ -31,14 +29,13 @@ from .losses import Task
 from .recipe import Recipe
 from .system import architecture_of
 
-# %% ../../nbs/toolkit/training/starting.ipynb #58132fba
+# %% ../../nbs/toolkit/training/starting.ipynb #c36f2ba5
 def _inherit(model: QEModel, earlier: TrainedModel, scale: Scale) -> None:
     shapes = {name: weight.shape for name, weight in model.own_weights().items()}
     weights = earlier.model.own_weights()
     fitting = {name: weight for name, weight in weights.items() if shapes.get(name) == weight.shape}
     model.load_state_dict(fitting, strict=False)
-    is_turned = earlier.card.scale.higher_is_better != scale.higher_is_better
-    if is_turned and "sentence" in model.heads and earlier.card.has_score:
+    if earlier.card.scale.column != scale.column and "sentence" in model.heads and earlier.card.has_score:
         last = [layer for layer in model.heads["sentence"].modules() if isinstance(layer, nn.Linear)][-1]
         for weight in last.parameters():
             weight.data.neg_()
@@ -65,10 +62,10 @@ def _masked_word_head(name: str, revision: str | None, encoder: PreTrainedModel)
     whole.get_output_embeddings().weight = encoder.get_input_embeddings().weight
     return cast(nn.Module, whole.get_submodule(family_of(encoder).masked_word_head))
 
-# %% ../../nbs/toolkit/training/starting.ipynb #2caa402a
+# %% ../../nbs/toolkit/training/starting.ipynb #55689ec5
 def revision_of(encoder: str) -> str | None:
     if folder := model_folder(encoder):
-        return hashlib.sha256(json.dumps(read_card(folder).checksums, sort_keys=True).encode()).hexdigest()
+        return read_card(folder).revision
     return REVISIONS.get(encoder)
 
 
@@ -82,7 +79,7 @@ def _earlier_model(recipe: Recipe, revision: str | None) -> TrainedModel | None:
         raise InputError(f"{recipe.encoder} is a trained model, which keeps all of its layers. Leave out `layers`.")
     return read_folder(folder, recipe.dropout, recipe.layers)
 
-# %% ../../nbs/toolkit/training/starting.ipynb #ae830865
+# %% ../../nbs/toolkit/training/starting.ipynb #0fc3cce7
 class TrainableModel:
     """A model as a recipe trains it: partly frozen, and perhaps with adapters."""
 
@@ -98,6 +95,7 @@ class TrainableModel:
         else:
             encoder = load_encoder(recipe.encoder, recipe.layers, recipe.dropout, revision)
             self.subwords = Subwords(load_tokenizer(recipe.encoder, revision))
+        self.earlier_rows = earlier.trained_rows if earlier else frozenset()
         self._pinned_revision = None if earlier else revision
         architecture = architecture_of(recipe, tasks, longest_window(encoder))
 

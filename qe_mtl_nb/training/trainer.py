@@ -29,11 +29,12 @@ from .recipe import Recipe
 from .starting import TrainableModel
 from .step import Part, Step, Weighting
 
-# %% ../../nbs/toolkit/training/trainer.ipynb #ff523afc
+# %% ../../nbs/toolkit/training/trainer.ipynb #f96445da
 class ExampleSource(Protocol):
     tasks: Sequence[Task]
     weighting: Weighting
     total_steps: int
+    trained_rows: frozenset[int]
     watched: Mapping[str, int]  # The dev metrics that choose the checkpoint: 1 if higher is better, or -1
 
     def of_step(self, number: int) -> list[Example]: ...

@@ -1,0 +1,88 @@
+"""Numbers and codes."""
+
+from decimal import Decimal
+
+import pytest
+from babel.numbers import format_decimal
+from helpers import INPUTS, rows
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qe_mtl_nb.scoring.checks import changes
+from qe_mtl_nb.scoring.estimates import Segment
+
+CASES = [line.split("\t") for line in (INPUTS / "checks.tsv").read_text("utf-8").splitlines()[1:]]
+CASES += [
+    ["en-de", "Pages 10-20, COVID-19", "Seiten 10 – 20, COVID 19", "none"],
+    ["en-de", "It is −5 °C.", "Es sind -5 °C.", "none"],
+    ["en-de", "It is 70 °F.", "Es sind 70 °C.", "changed_numbers"],
+    ["en-de", "A loss of -$20", "Ein Verlust von 20 $", "changed_numbers"],
+    ["en-de", "It costs USD 100.", "Es kostet 100 $.", "none"],
+    ["en-de", "On March 12, 2020", "Am 12.03.2020", "none"],
+    ["en-de", "Version 1.2.3", "Version 1.2.4", "changed_numbers"],
+    ["en-de", "Add .5 ml.", "0,5 ml zugeben.", "none"],
+    ["en-de", "We meet at 3 pm.", "Wir treffen uns um 16:00 Uhr.", "changed_numbers"],
+    ["en-de", "1.5 million people", "1.500.000 Menschen", "none"],
+    ["en-de", "A 20% solution", "Eine 20 %ige Lösung", "none"],
+    ["en-fr", "1,234.5 km", "1\u202f234,5 km", "none"],
+    ["en-hi", "1,234,567 people", "१२,३४,५६७ लोग", "none"],
+    ["en-ru", "Take 5 mg.", "Примите 5 мг.", "none"],
+    ["en-ru", "Take 5 mg.", "Примите 5 г.", "changed_numbers"],
+    ["en-ja", "It opens in March.", "4月に開きます。", "changed_numbers"],
+    ["en-ja", "30,000 people", "3万人", "none"],
+    ["en-zh", "In 2019, 300 left at -5 °C.", "2019，300人在温度-5 °C时离开。", "none"],
+    ["en-tr", "It is 50% full.", "%50 dolu.", "none"],
+    ["en_US-es_MX", "1,500 mg", "1,500 mg", "none"],
+    ["en-es", "1,500 mg", "1,500 mg", "changed_numbers"],
+    [None, "1,500 mg", "1.500 mg", "none"],
+    [None, "0.05 mg", "0,5 mg", "changed_numbers"],
+    ["en-de", "<b><i>Go</i></b>", "<b><i>Los</b></i>", "changed_placeholders"],
+    ["en-de", "<b>a</b> and <i>b</i><br>", "<i>b</i> und <b>a</b><br/>", "none"],
+    ["en-de", '<a href="https://a.org/x">Go</a>', '<a href="https://a.org/y">Los</a>', "changed_placeholders"],
+    ["en-de", "Write to a@b.org.", "Schreiben Sie an a@c.org.", "changed_placeholders"],
+    ["en-ja", "See https://a.org/x.", "https://a.org/xをご覧ください。", "none"],
+    ["en-ru", "{n, plural, one {file} other {files}}", "{n, plural, one {файл} few {файла} other {файлов}}", "none"],
+    ["en-de", "{g, select, male {He} other {They}}", "{g, select, Mann {Er} other {Sie}}", "changed_placeholders"],
+    ["en-de", "{n, plural, other {{who} has #}}", "{n, plural, other {{wer} hat #}}", "changed_placeholders"],
+    ["en-de", "%s and %s", "%s und", "changed_placeholders"],
+]
+
+
+@pytest.mark.parametrize(("pair", "source", "translation", "expected"), CASES)
+def test_a_change_is_flagged_and_nothing_else(pair, source, translation, expected):
+    assert changes(Segment.of(source, translation, pair, False)) == ([] if expected == "none" else [expected])
+
+
+LOCALES = st.sampled_from(["en", "de", "fr", "ru", "hi", "ja", "ar-EG", "de-CH", "es-MX", "pt-BR", "fa", "sv"])
+
+
+@given(st.integers(-(10**9), 10**9), st.integers(0, 4), LOCALES, LOCALES, st.integers(0, 8))
+def test_a_number_in_two_locales_raises_no_flag_and_a_changed_digit_does(digits, places, first, second, position):
+    def flags(one, other):
+        texts = [
+            format_decimal(
+                Decimal(number).scaleb(-places),
+                locale=locale.replace("-", "_"),
+                decimal_quantization=False,
+                numbering_system="default",
+            )
+            for number, locale in [(one, first), (other, second)]
+        ]
+        return changes(Segment.of(f"a {texts[0]} b", f"c {texts[1]} d", f"{first}>{second}", False))
+
+    assert flags(digits, digits) == []
+    assert flags(digits, digits + 10**position) == ["changed_numbers"]
+
+
+@given(
+    st.lists(st.sampled_from([*"{}<>/%1,. :-$", "{n, plural,", "%s", "<b>", "pm", "²", "½", "٣"])).map("".join)
+    | st.text()
+)
+def test_any_text_agrees_with_itself(text):
+    assert changes(Segment.of(text, text, "de-de", False)) == []
+
+
+def test_inline_codes_of_translation_tools(score):
+    flagged = {row["id"] for row in rows(score(INPUTS / "inline-tags.xlf")) if "changed_placeholders" in row["flags"]}
+    assert flagged == {"lost_g", "lost_bpt", "lost_x"}
+    assert "changed_placeholders" in rows(score(INPUTS / "placeholders.tmx"))[0]["flags"]
