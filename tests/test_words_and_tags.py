@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from sacrebleu.metrics.ter import TER
 
 import qe_mtl_nb as qe
+from qe_mtl_nb.data.corpora import CORPORA
+from qe_mtl_nb.data.public import read_tags
 from qe_mtl_nb.data.tagging import edit_table
 from qe_mtl_nb.data.words import split_words, word_list
 
@@ -137,6 +139,13 @@ def test_hter_is_sacrebleus_and_never_above_the_plain_edit_distance(words, post_
     hter = qe.tag(words, post_edit).hter
     assert hter <= edit_table(words, post_edit)[-1, -1] / len(post_edit) + 1e-9
     assert hter == pytest.approx(min(1, TER().sentence_score(" ".join(words), [" ".join(post_edit)]).score / 100))
+
+
+@pytest.mark.parametrize("pair", ["ro-en", "ne-en"])
+def test_hter_is_the_corpuss_own(corpora, pair):
+    for record in read_tags(CORPORA[pair].splits["dev"].files[1]):
+        found = qe.tag(record.cells["translation"].split(), record.cells["post_edit"].split()).hter
+        assert found == pytest.approx(float(record.cells["hter"]), abs=1e-5), record.number
 
 
 def test_too_many_words_are_refused():

@@ -6,7 +6,7 @@
 __all__ = ['OK', 'BAD', 'MAX_WORDS', 'Links', 'Aligner', 'edit_table', 'edit_steps', 'Tagging', 'tag', 'parse_links',
            'project_tags']
 
-# %% ../../nbs/lessons/03_tagging.ipynb #0702e2c8
+# %% ../../nbs/lessons/03_tagging.ipynb #c81faefe
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
-from sacrebleu.metrics.ter import TER
 
 from ..core.errors import InputError
+from .moves import edits_with_moves
 
 # %% ../../nbs/lessons/03_tagging.ipynb #c57d4618
 def edit_table(words: Sequence[str], post_edit: Sequence[str]) -> NDArray[np.int16]:
@@ -48,15 +48,7 @@ def edit_steps(words: Sequence[str], post_edit: Sequence[str]) -> Iterator[tuple
             j -= 1
             yield "add", i, j
 
-# %% ../../nbs/lessons/03_tagging.ipynb #6509ae54
-def _hter(words: Sequence[str], post_edit: Sequence[str], edits: int) -> float:
-    """`edits` is the edit distance without moves."""
-    rate = edits / max(len(post_edit), 1)
-    if 1 < edits <= 10_000 / max(len(words), 1):
-        rate = min(rate, TER().sentence_score(" ".join(words), [" ".join(post_edit)]).score / 100)
-    return min(rate, 1.0)
-
-# %% ../../nbs/lessons/03_tagging.ipynb #053ecbd7
+# %% ../../nbs/lessons/03_tagging.ipynb #80a45ac4
 OK, BAD = "OK", "BAD"
 
 
@@ -82,14 +74,13 @@ def tag(words: Sequence[str], post_edit_words: Sequence[str]) -> Tagging:
     tags = [BAD] * len(words)
     gap_tags = [OK] * (len(words) + 1)
     post_edit_tags = [BAD] * len(post_edit)
-    edits = 0
     for step, i, j in edit_steps(words, post_edit):
         if step == "keep":
             tags[i] = post_edit_tags[j] = OK
         elif step == "add":
             gap_tags[i] = BAD
-        edits += step in ("add", "drop") or words[i].lower() != post_edit[j].lower()
-    return Tagging(tags, gap_tags, _hter(words, post_edit, edits), post_edit_tags)
+    edits = edits_with_moves([word.lower() for word in words], [word.lower() for word in post_edit], edit_steps)
+    return Tagging(tags, gap_tags, min(1.0, edits / max(len(post_edit), 1)), post_edit_tags)
 
 # %% ../../nbs/lessons/03_tagging.ipynb #1165b507
 Links = list[tuple[int, int]]

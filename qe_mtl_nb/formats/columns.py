@@ -55,7 +55,7 @@ class Header(NamedTuple):
     positions: dict[str, int]  # Of each wanted column that is there
     pair: str | None  # If it names both languages
 
-# %% ../../nbs/toolkit/formats/columns.ipynb #35cd1403
+# %% ../../nbs/toolkit/formats/columns.ipynb #cf287977
 @dataclass(frozen=True)
 class Columns:
     """What a reader is to take from a table."""
@@ -111,11 +111,13 @@ class Columns:
         )
         return Header(positions, f"{source}>{target}" if source and target else None)
 
-    def find_header(self, rows: Sequence[Sequence[str]], file: AnyFile) -> tuple[int, Header] | None:
+    def find_header(
+        self, rows: Sequence[Sequence[str]], file: AnyFile, may_name_languages: bool = True
+    ) -> tuple[int, Header] | None:
         """The header among a table's first rows, and its number from 1. A title may stand above it."""
         # Words that people translate may be names of languages, so only the first row of several cells can name them.
         first = next((names for names in rows if sum(bool(name.strip()) for name in names) > 1), None)
-        for by_language in (False, True):
+        for by_language in (False, may_name_languages):
             for number, names in enumerate(rows, 1):
                 if header := self.header(names, f"{file}, row {number}", by_language and names is first):
                     return number, header

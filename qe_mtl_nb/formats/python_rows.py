@@ -43,7 +43,7 @@ def plain_rows(rows: AnyRows, name: str) -> list[Mapping[str, Any]]:
         raise InputError(f"{name}: expected the rows of one split, such as corpus['test'].")
     return listed
 
-# %% ../../nbs/toolkit/formats/python_rows.ipynb #a5c0746a
+# %% ../../nbs/toolkit/formats/python_rows.ipynb #76959204
 def _cell(value: object) -> str:
     if isinstance(value, list | tuple):
         return " ".join(map(str, value))
@@ -56,7 +56,7 @@ def records_of(rows: AnyRows, name: str, columns: Columns) -> Iterator[Record]:
         if header is None:
             raise InputError(f"{name}, row {number}: expected {columns.expected}")
         values = list(row.values())
-        cells = {}
+        cells: dict[str, str] = {}
         for column, at in header.positions.items():
             if column in SCORE_COLUMNS and isinstance(values[at], float):
                 cells[column] = f"{values[at]:.17e}"  # No reader can take this point for a separator of thousands.
@@ -64,7 +64,7 @@ def records_of(rows: AnyRows, name: str, columns: Columns) -> Iterator[Record]:
                 cells[column] = "" if is_missing(values[at]) else _cell(values[at])
         yield record_of(header, cells, Path(name), number, [(str(key), value) for key, value in row.items()])
 
-# %% ../../nbs/toolkit/formats/python_rows.ipynb #ca951787
+# %% ../../nbs/toolkit/formats/python_rows.ipynb #d22b9880
 def texts_to_score(
     sources: Iterable[Any], translations: Iterable[Any] | None, pair: str | Iterable[Any] | None
 ) -> list[tuple[str, str, str | None]]:
@@ -83,7 +83,7 @@ def texts_to_score(
     for name, column in {"translations": translations, "pairs": pairs}.items():
         if len(column) != len(sources):
             raise InputError(f"There are {len(sources)} sources, but {len(column)} {name}.")
-    rows = []
+    rows: list[tuple[Any, Any, Any]] = []
     for number, row in enumerate(zip(sources, translations, own_pairs, pairs, strict=True), 1):
         texts = ["" if is_missing(cell) else cell for cell in row]
         if not all(isinstance(text, str) and not SURROGATE.search(text) for text in texts):

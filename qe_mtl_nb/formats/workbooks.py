@@ -61,7 +61,7 @@ def _problem(cell: Any, formula: Any) -> str | None:
         return f"the formula in {formula.coordinate} has no saved value. Open the workbook and save it."
     return None
 
-# %% ../../nbs/toolkit/formats/workbooks.ipynb #c4bb5568
+# %% ../../nbs/toolkit/formats/workbooks.ipynb #bba107fe
 def _rows(book: Any, title: str) -> Iterator[Any]:
     # Some programs declare a smaller size than the sheet has, and rows past it would be lost.
     book[title].reset_dimensions()
@@ -74,13 +74,18 @@ def _find_header(file: InputFile, book: Any, columns: Columns) -> tuple[str, int
     if columns.sheet is not None:
         check_choice("sheet", columns.sheet, [sheet.title for sheet in book.worksheets])
         titles = [columns.sheet]
+    tops = {title: [list(map(_text, row)) for row in islice(_rows(book, title), HEADER_ROWS)] for title in titles}
+    # Among several sheets, one that is headed by two languages may well be a glossary.
+    is_alone = sum(any(map(any, top)) for top in tops.values()) == 1
     found = []
-    for title in titles:
-        top = [list(map(_text, row)) for row in islice(_rows(book, title), HEADER_ROWS)]
-        if header := columns.find_header(top, file):
+    for title, top in tops.items():
+        if header := columns.find_header(top, file, may_name_languages=is_alone):
             found.append((title, *header, top[header[0] - 1]))
     if not found:
-        raise InputError(f"{file}: none of a sheet's first {HEADER_ROWS} rows is a header with {columns.expected}")
+        hint = "" if is_alone else " If a header names only the languages, give its --sheet."
+        raise InputError(
+            f"{file}: none of a sheet's first {HEADER_ROWS} rows is a header with {columns.expected}{hint}"
+        )
     if len(found) > 1:
         listing = ", ".join(repr(title) for title, *_ in found)
         raise InputError(f"{file}: the sheets {listing} all hold translations. Keep one, or give --sheet.")

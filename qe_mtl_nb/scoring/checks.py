@@ -44,7 +44,7 @@ def common_scripts(texts: Iterable[str]) -> list[str]:
     counts = Counter(map(main_script, texts))
     return sorted(script for script, count in counts.items() if script and count >= counts.total() / 100)
 
-# %% ../../nbs/toolkit/scoring/checks.ipynb #7af5986b
+# %% ../../nbs/toolkit/scoring/checks.ipynb #2bf4c598
 def _letters(text: str) -> str:
     return "".join(filter(str.isalpha, normalize("NFC", text).casefold()))
 
@@ -52,7 +52,7 @@ def _letters(text: str) -> str:
 def changes(segment: Segment) -> list[str]:
     locales = segment.locales or languages(segment.pair)
     source, translation = (normalize("NFC", text) for text in (segment.source, segment.translation))
-    has_numbered = bool(regex.search(r"%L?\d", source)) and not conventions_of(locales[0]).percent_first
+    has_numbered = bool(regex.search(r"(?<!\d)%L?\d", source)) and not conventions_of(locales[0]).percent_first
     source_codes, source_rest = take_codes(source, has_numbered)
     codes, rest = take_codes(translation, has_numbered)
     has_variants = "|" in source or any(code.startswith(("plural:", "select")) for code in source_codes)

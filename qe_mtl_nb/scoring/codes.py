@@ -12,7 +12,7 @@ from itertools import count
 
 import regex
 
-# %% ../../nbs/toolkit/scoring/codes.ipynb #e2f98538
+# %% ../../nbs/toolkit/scoring/codes.ipynb #22d997db
 _PRINTF = (
     r"%(?:(?P<place>\d+)\$|(?P<key>\(\w+\)))?(?P<format>[-+#0]?\d{,3}(?:\.\d+)?(?:hh?|ll?|[zjtL])?[diufFeEgGxXoscp@])"
 )
@@ -26,7 +26,7 @@ _CODE = regex.compile(
             # After a number, a per cent sign is just that.
             r"(?<!\d)(?!(?<=\d\s)%\p{L}{3})(?:%\p{L}\w++%(?![sd%])|"
             + _PRINTF
-            + r"|(?P<numbered>%L?\d\d?(?![\d.,]?\d)))",
+            + r"|(?P<numbered>%[L ]?\d\d?(?![\d.,]?\d)))",
         ]
     )
 )
@@ -62,7 +62,7 @@ def _take_arguments(text: str) -> tuple[list[str], str]:
         pieces.append(before)
     return codes, " ".join([*pieces, text[done:]])
 
-# %% ../../nbs/toolkit/scoring/codes.ipynb #cb1722c0
+# %% ../../nbs/toolkit/scoring/codes.ipynb #1cc02d44
 def take_codes(text: str, with_numbered: bool = True) -> tuple[list[str], str]:
     """The codes in order, and the text without them."""
     codes: list[str] = []
@@ -78,7 +78,7 @@ def take_codes(text: str, with_numbered: bool = True) -> tuple[list[str], str]:
             codes.append(match["tag"].lower()[1:] if stands_alone else match["tag"].lower())
             codes.extend(take_codes(match["attributes"])[0])
         else:
-            codes.append("".join(match[0].split()))
+            codes.append(match[0] if match["numbered"] else "".join(match[0].split()))
         return " "
 
     # A double brace may also be the start of a choice's text.

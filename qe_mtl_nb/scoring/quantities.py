@@ -71,7 +71,7 @@ def conventions_of(tag: str | None) -> Conventions:
     mark = get_decimal_symbol(own) if own else None
     return Conventions(mark, units, multipliers, months, locale.percent_formats[None].pattern.startswith("%"))
 
-# %% ../../nbs/toolkit/scoring/quantities.ipynb #7e31f333
+# %% ../../nbs/toolkit/scoring/quantities.ipynb #c3e541db
 class Amount(NamedTuple):
     values: frozenset[Decimal]
     unit: str | None = None
@@ -87,8 +87,11 @@ _AMOUNT = regex.compile(
 
 
 def _with_plain_digits(text: str) -> str:
-    text = regex.sub(r"[\p{No}]", lambda sign: f" {sign[0]} " if "⁄" in normalize("NFKC", sign[0]) else " ", text)
-    text = normalize("NFKC", text.replace("，", "、")).translate(str.maketrans("٬٫٪", ",.%"))
+    # ½ is two numbers of its own, and the ² of m² is none.
+    text = regex.sub(r"\p{No}", lambda sign: f" {sign[0]} " if "⁄" in normalize("NFKC", sign[0]) else " ", text)
+    # A wide comma is punctuation, except among wide digits.
+    text = regex.sub("(?<![０-９])，|，(?![０-９])", "、", text)
+    text = normalize("NFKC", text).translate(str.maketrans("٬٫٪", ",.%"))
     return regex.sub(r"[^\D0-9]", lambda digit: str(unicodedata.decimal(digit[0], 0)), text)
 
 

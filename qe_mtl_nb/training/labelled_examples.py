@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LabelledExamples']
 
-# %% ../../nbs/toolkit/training/labelled_examples.ipynb #7f1ab54b
+# %% ../../nbs/toolkit/training/labelled_examples.ipynb #b9e8c0b1
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -24,7 +24,7 @@ from ..modeling.model import QEModel
 from ..scoring.checks import common_scripts
 from ..scoring.inference import predict_rows
 from ..scoring.judging import model_tally
-from ..scoring.sharing import predict_together
+from ..scoring.sharing import predict_together, remembering
 from .data import TrainingData
 from .embeddings import OccurringRows
 from .losses import Example, Task
@@ -62,7 +62,7 @@ def _own_metrics(
         metrics[task.metric] = float(task.measure(np.array(list(map(task.as_number, labels))), np.array(outputs)))
     return metrics
 
-# %% ../../nbs/toolkit/training/labelled_examples.ipynb #ecd2548e
+# %% ../../nbs/toolkit/training/labelled_examples.ipynb #dfb1c244
 class LabelledExamples:
     def __init__(self, data: TrainingData, trainable: TrainableModel) -> None:
         self.data = data
@@ -89,7 +89,8 @@ class LabelledExamples:
         device = self._trainable.device
         bfloat16 = evaluation_precision(self.data.recipe, device) == "bfloat16"
         predict = partial(predict_rows, model, self._trainable.subwords, self.data.scale, bfloat16=bfloat16)
-        return predict_together(predict, self.data.dev, device)
+        with remembering(predict) as predict_once:
+            return predict_together(predict_once, self.data.dev, device)
 
     def _metrics(self, predictions: Sequence[Prediction], *thresholds: Any) -> dict[str, float]:
         standard = model_tally(self.data.dev, predictions, self.data.scale, *thresholds).metrics()
