@@ -399,6 +399,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'qe_mtl_nb/formats/lines.py')},
             'qe_mtl_nb.formats.numbers': { 'qe_mtl_nb.formats.numbers._pattern': ( 'toolkit/formats/numbers.html#_pattern',
                                                                                    'qe_mtl_nb/formats/numbers.py'),
+                                           'qe_mtl_nb.formats.numbers.as_cell': ( 'toolkit/formats/numbers.html#as_cell',
+                                                                                  'qe_mtl_nb/formats/numbers.py'),
                                            'qe_mtl_nb.formats.numbers.readings_of': ( 'toolkit/formats/numbers.html#readings_of',
                                                                                       'qe_mtl_nb/formats/numbers.py')},
             'qe_mtl_nb.formats.python_rows': { 'qe_mtl_nb.formats.python_rows._cell': ( 'toolkit/formats/python_rows.html#_cell',

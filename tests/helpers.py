@@ -8,6 +8,7 @@ import torch
 from openpyxl import Workbook
 
 import qe_mtl_nb as qe
+from qe_mtl_nb.replication import comparisons, runner
 from qe_mtl_nb.training.data import TrainingData
 from qe_mtl_nb.training.labelled_examples import LabelledExamples
 from qe_mtl_nb.training.starting import TrainableModel
@@ -76,3 +77,8 @@ def write_workbook(path, **sheets):
 def write_lines(path, lines):
     Path(path).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return Path(path)
+
+
+def forget_corpora():
+    for cached in (runner.rows_of, comparisons._hash_of):
+        cached.cache_clear()

@@ -1,7 +1,9 @@
 """Every shell command in the docs. Real encoders and corpora are replaced by tiny ones, and grids are only planned."""
 
+import inspect
 import json
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -91,10 +93,14 @@ def test_papermill(page, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page.parent.name != "replicate"], ids=lambda page: page.stem
 )
-def test_the_command_line(page, stand_ins, run):
+def test_the_command_line(page, stand_ins, run, monkeypatch):
     for words in commands_of(page):
         if words[0] == "make":
             subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+            continue
+        if words[0] == "python":  # A benchmark: its job must exist, and take these arguments.
+            monkeypatch.syspath_prepend(ROOT / "benchmarks")
+            inspect.signature(runpy.run_path(ROOT / words[1])[words[2]]).bind(**json.loads(words[3]))
             continue
         start = next(place for place, word in enumerate(words) if word in ("qe-mtl", "qe_mtl_nb.cli"))
         result = run(*words[start + 1 :], *["--dry-run"] * ("replicate" in words))

@@ -1,10 +1,12 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import ROOT, forget_corpora
 
 import qe_mtl_nb as qe
+from qe_mtl_nb.data.corpora import CORPORA
 from qe_mtl_nb.replication.claims import claims
 from qe_mtl_nb.replication.comparisons import Cell, by_seed, tally_of
 from qe_mtl_nb.replication.design import Design
@@ -22,7 +24,17 @@ def test_published_f1_scores_multiply():
     assert len(f1) == 24 and list(f1["bad"] * f1["ok"]) == pytest.approx(list(f1["mult"]), abs=2e-4)
 
 
-def test_an_ensemble_of_records_is_the_ensemble_of_their_models(corpora, tmp_path, monkeypatch):
+@pytest.fixture
+def few_rows(corpora, monkeypatch):
+    corpus = CORPORA["wmt19/en-ru"]
+    splits = {name: replace(split, first_row=0, size=200) for name, split in corpus.splits.items()}
+    monkeypatch.setitem(CORPORA, "wmt19/en-ru", replace(corpus, splits=splits))
+    forget_corpora()
+    yield
+    forget_corpora()
+
+
+def test_an_ensemble_of_records_is_the_ensemble_of_their_models(few_rows, tmp_path, monkeypatch):
     design = Design.of("qe-bert", "smoke", {"max_steps": 12, "evaluate_every": 6, "learning_rate": 1e-2})
     plan = design.plan("en-ru", "single-pair", "sent-word-10 sent-word-30", 0)
     for training in plan:

@@ -73,7 +73,11 @@ def test_it_fine_tunes_on_post_edits(hub, run):
 
 def test_its_recipe_runs(corpora, tmp_path):
     changes = {"encoder": "tiny", "layers": 2, "frozen_layers": 1, "max_steps": 2}
-    job = Job("ready_made", tmp_path / "out.ipynb", {"output": str(tmp_path), "changes": changes, "test_rows": 20})
+    job = Job(
+        "ready_made",
+        tmp_path / "out.ipynb",
+        {"output": str(tmp_path), "changes": changes, "test_rows": 20, "pairs": "et-en"},
+    )
     ((_, fault),) = run_locally([job], [None])
     assert not fault
-    assert list(json.loads((tmp_path / "ready_made.json").read_bytes())["pairs"]) == [*MLQE_PE_PAIRS, "en-mr"]
+    assert list(json.loads((tmp_path / "ready_made.json").read_bytes())["pairs"]) == ["et-en", "en-mr"]

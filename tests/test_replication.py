@@ -7,10 +7,10 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import METHODS
+from helpers import METHODS, forget_corpora
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.replication import comparisons, runner
+from qe_mtl_nb.replication import runner
 from qe_mtl_nb.replication.claims import claims
 from qe_mtl_nb.replication.design import Design
 from qe_mtl_nb.replication.examples import example_html
@@ -21,11 +21,6 @@ from qe_mtl_nb.replication.tables import figures_of, paper_tables, readable, wri
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run collapsed")
 DESIGN = Design.of("mtl", "smoke", {"epochs": 30, "max_steps": 40, "learning_rate": 5e-3})
-
-
-def forget_corpora():
-    for cached in (runner.rows_of, comparisons._hash_of):
-        cached.cache_clear()
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qe_mtl_nb as qe
-from qe_mtl_nb.modeling.folders import CARD, ENCODER_FILES, HEADS, HISTORY, TRAINED_ROWS
+from qe_mtl_nb.modeling.cards import TRAINED_ROWS
+from qe_mtl_nb.modeling.folders import CARD, ENCODER_FILES, HEADS, HISTORY
 from qe_mtl_nb.modeling.named_models import NAMED_MODELS, folder_to_load
 
 FILES = (*ENCODER_FILES, HEADS, HISTORY, TRAINED_ROWS)
@@ -182,3 +183,8 @@ def test_a_folder_of_format_1_gives_its_stored_predictions():
     folder = ROOT / "tests/fixtures/model-format-1"
     (estimate,) = qe.load(folder).predict([SOURCE], [TRANSLATION], "ro-en")
     assert numbers(estimate) == pytest.approx(json.loads((folder / "expected.json").read_text()), abs=1e-3)
+
+
+def test_a_saved_model_does_not_tell_where_it_was_loaded_from(model, model_folder, tmp_path):
+    model.save(tmp_path)
+    assert not any(str(model_folder).encode() in path.read_bytes() for path in tmp_path.iterdir())

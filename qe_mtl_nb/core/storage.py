@@ -22,7 +22,7 @@ from pydantic import BaseModel
 
 from .errors import InputError
 
-# %% ../../nbs/toolkit/core/storage.ipynb #e7fb90b6
+# %% ../../nbs/toolkit/core/storage.ipynb #98935cd6
 @contextmanager
 def sole_writer(lock: Path, name: Path) -> Iterator[None]:
     """Hold `lock` while `name` is written. A fault of the disk is reported under that name."""
@@ -37,10 +37,8 @@ def sole_writer(lock: Path, name: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"{name} is being written by another job. Wait for it, or choose another output.") from None
     except OSError as error:
-        is_about_another_file = error.filename and not Path(error.filename).resolve().is_relative_to(
-            lock.resolve().parent
-        )
-        if is_about_another_file and lock.parent.exists():
+        concerns = Path(error.filename or lock).resolve()
+        if lock.parent.exists() and not concerns.is_relative_to(lock.resolve().parent):
             raise
         raise WriteError(name, error.strerror or str(error)) from None
 

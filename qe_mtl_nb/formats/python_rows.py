@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AnyRows', 'is_missing', 'plain_rows', 'records_of', 'texts_to_score']
 
-# %% ../../nbs/toolkit/formats/python_rows.ipynb #1dfb53cc
+# %% ../../nbs/toolkit/formats/python_rows.ipynb #73509f2c
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +16,7 @@ from ..core.errors import InputError
 from ..core.rows import SCORE_COLUMNS
 from .columns import Columns, record_of
 from .lines import SURROGATE, Record
+from .numbers import as_cell
 
 # %% ../../nbs/toolkit/formats/python_rows.ipynb #4e54831a
 # A DataFrame, a Dataset, or any other rows that map column names to values
@@ -43,7 +44,7 @@ def plain_rows(rows: AnyRows, name: str) -> list[Mapping[str, Any]]:
         raise InputError(f"{name}: expected the rows of one split, such as corpus['test'].")
     return listed
 
-# %% ../../nbs/toolkit/formats/python_rows.ipynb #76959204
+# %% ../../nbs/toolkit/formats/python_rows.ipynb #97d52dc1
 def _cell(value: object) -> str:
     if isinstance(value, list | tuple):
         return " ".join(map(str, value))
@@ -59,7 +60,7 @@ def records_of(rows: AnyRows, name: str, columns: Columns) -> Iterator[Record]:
         cells: dict[str, str] = {}
         for column, at in header.positions.items():
             if column in SCORE_COLUMNS and isinstance(values[at], float):
-                cells[column] = f"{values[at]:.17e}"  # No reader can take this point for a separator of thousands.
+                cells[column] = as_cell(values[at])
             else:
                 cells[column] = "" if is_missing(values[at]) else _cell(values[at])
         yield record_of(header, cells, Path(name), number, [(str(key), value) for key, value in row.items()])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_workbook']
 
-# %% ../../nbs/toolkit/formats/workbooks.ipynb #89336968
+# %% ../../nbs/toolkit/formats/workbooks.ipynb #c5670ede
 import re
 import zlib
 from collections.abc import Iterator
@@ -25,8 +25,9 @@ from ..core.rows import SCORE_COLUMNS
 from .columns import HEADER_ROWS, Columns, Header, record_of
 from .inputs import InputFile
 from .lines import Record
+from .numbers import as_cell
 
-# %% ../../nbs/toolkit/formats/workbooks.ipynb #a73c2230
+# %% ../../nbs/toolkit/formats/workbooks.ipynb #40c948eb
 def _value(cell: Any) -> object:
     if isinstance(cell.value, str):
         # Excel writes an emoji's two halves, like a control character, as _xD83D_.
@@ -41,7 +42,7 @@ def _text(cell: Any, as_shown: bool = True) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float) and not as_shown:
-        return f"{value:.17e}"  # No reader can take this point for a separator of thousands.
+        return as_cell(value)
     if isinstance(value, int | float) and (percent := re.fullmatch(r"0\.?(0*)%", cell.number_format)):
         return f"{value:.{len(percent[1])}%}"
     if isinstance(value, datetime) and value.time() == time():

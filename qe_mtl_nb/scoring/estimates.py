@@ -22,7 +22,7 @@ from ..data.tagging import BAD, OK
 from ..data.words import Span, split_words
 from ..formats.languages import languages, locales_of, normal_pair
 
-# %% ../../nbs/toolkit/scoring/estimates.ipynb #47e05fe9
+# %% ../../nbs/toolkit/scoring/estimates.ipynb #e68fc95b
 @dataclass(frozen=True)
 class Segment:
     """A source and a translation, waiting to be scored."""
@@ -36,7 +36,7 @@ class Segment:
 
     @classmethod
     def of(cls, source: str, translation: str, pair: str | None, tokenized: bool) -> "Segment":
-        return cls(source, translation, normal_pair(pair), tokenized, locales_of(pair) if pair else None)
+        return cls(source, translation, normal_pair(pair or None), tokenized, locales_of(pair) if pair else None)
 
     @cached_property
     def source_words(self) -> list[Span]:
@@ -90,7 +90,7 @@ def _is_finite(prediction: Prediction) -> bool:
     outputs = [*prediction.p_bad.values(), *prediction.extras.values()]
     return math.isfinite(prediction.score or 0) and all(np.isfinite(output).all() for output in outputs)
 
-# %% ../../nbs/toolkit/scoring/estimates.ipynb #eeae0875
+# %% ../../nbs/toolkit/scoring/estimates.ipynb #50918528
 @dataclass(frozen=True)
 class Estimate:
     """One translation's score, tags and flags. Gap `i` lies before word `i`."""
@@ -166,7 +166,9 @@ class Estimate:
 
     def __str__(self) -> str:
         score = "no score" if self.score is None else f"{self.score:.2f}"
-        source, flags = _marked(self.source, self.source_words, []), "".join(f"  ({flag})" for flag in self.flags)
+        source = _marked(self.source, self.source_words, [])
+        notes = self.flags if self.higher_is_better else ["lower is better", *self.flags]
+        flags = "".join(f"  ({note})" for note in notes)
         return f"{score:>8}  {source}\n{'':8}  {self.marked}{flags}"
 
     def _repr_html_(self) -> str:
