@@ -5,16 +5,19 @@
 # %% auto #0
 __all__ = ['MAX_SHEET_ROWS', 'MAX_CELL', 'table_rows', 'write_delimited', 'fits_a_cell', 'write_workbook']
 
-# %% ../../nbs/toolkit/reporting/spreadsheets.ipynb #c4878a78
+# %% ../../nbs/toolkit/reporting/spreadsheets.ipynb #319daa92
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from io import BytesIO
 from itertools import count
 from pathlib import Path
 
 from lxml.etree import SerialisationError
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.utils.exceptions import WorkbookAlreadySaved
 
 from ..core.storage import atomic
 from ..formats.delimited import FORMULA
@@ -45,7 +48,7 @@ def write_delimited(rows: Iterable[Sequence[object]], path: Path, delimiter: str
     with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows(map(_inert, row) for row in rows)
 
-# %% ../../nbs/toolkit/reporting/spreadsheets.ipynb #fda8e109
+# %% ../../nbs/toolkit/reporting/spreadsheets.ipynb #4cc1f0a9
 MAX_SHEET_ROWS, MAX_CELL = 1_048_575, 32_767
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -79,6 +82,11 @@ def write_workbook(rows: Iterable[Sequence[object]], path: Path) -> None:
         try:
             for row in rows:
                 sheet.append(list(map(cell_of, row)))
-            book.save(draft)
+            book.save(packed := BytesIO())
+            draft.write_bytes(packed.getbuffer())
         except SerialisationError as error:  # How openpyxl's XML library reports a full disk
             raise OSError(str(error)) from None
+        finally:
+            # A sheet that is left open would raise its error once more, as Python clears it away.
+            with suppress(SerialisationError, OSError, StopIteration, WorkbookAlreadySaved):
+                sheet.close()
