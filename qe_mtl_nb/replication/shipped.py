@@ -15,7 +15,10 @@ from ..training.mixture import Round, dev_rows, training_rows
 from ..training.recipe import Recipe
 
 # %% ../../nbs/toolkit/replication/shipped.ipynb #0a9aac5d
-ROUNDS = [Round(steps=1050, mlqe_pe=6, critical_errors=1, bio_mqm=1, twins=4)]
+ROUNDS = [
+    Round(steps=1050, mlqe_pe=6, critical_errors=1, bio_mqm=1, twins=4),
+    Round(steps=1050, mlqe_pe=9, critical_errors=1, bio_mqm=1, twins=3),
+]
 
 
 def recipe_of_round(this: Round, earlier_model: Path | None, changes: Mapping[str, Any]) -> Recipe:
