@@ -79,6 +79,7 @@ class Amount:
     values: frozenset[Decimal]
     unit: str | None = None
     is_optional: bool = False
+    full_values: frozenset[Decimal] = frozenset()  # If a word such as "million" follows
     text: str = field(default="", compare=False)
 
 
@@ -103,6 +104,12 @@ def _is_currency(sign: str) -> bool:
     return regex.fullmatch(r"\p{Sc}", sign) is not None
 
 
+def _large_multiplier(after: str, conventions: Conventions) -> str:
+    """The word that `after` begins with, if any. A thousand may be just the start of one, as in "mil millones"."""
+    words = [word for word, size in conventions.multipliers.items() if size > 1000 and after.startswith(word)]
+    return max(words, key=len, default="")
+
+
 def _amounts_of(match: regex.Match[str], conventions: Conventions) -> Iterator[Amount]:
     readings = readings_of(match["number"]) if len(match["number"]) < 60 else {}
     if not readings:
@@ -111,6 +118,8 @@ def _amounts_of(match: regex.Match[str], conventions: Conventions) -> Iterator[A
         return
     values = {readings[conventions.decimal_mark]} if conventions.decimal_mark in readings else set(readings.values())
     after = match["after"] or ""
+    multiplier = _large_multiplier(after, conventions)
+    full_values = frozenset(value * conventions.multipliers[multiplier] for value in values if multiplier)
     for word, size in conventions.multipliers.items():
         if after.startswith(word):
             values |= {value * size for value in values}
@@ -119,10 +128,10 @@ def _amounts_of(match: regex.Match[str], conventions: Conventions) -> Iterator[A
     signs = [name for name in (match["before"], after) if name]
     known = (conventions.units.get(name, name if _is_currency(name) else None) for name in signs)
     unit = next(filter(None, known), None)
-    text = match.string[
-        match.start() : match.end("after") if after in conventions.units or _is_currency(after) else match.end()
-    ]
-    yield Amount(frozenset(-value if match["sign"] else value for value in values), unit, text=text)
+    named = after if after in conventions.units or _is_currency(after) else multiplier
+    text = match.string[match.start() : match.start("after") + len(named) if named else match.end()]
+    signed = frozenset(-value if match["sign"] else value for value in values)
+    yield Amount(signed, unit, full_values=full_values, text=text)
     if match["minutes"]:
         yield Amount(frozenset([Decimal(match["minutes"])]), is_optional=match["minutes"] == "00", text=text)
 
@@ -135,6 +144,10 @@ def amounts(text: str, conventions: Conventions) -> list[Amount]:
     return found
 
 # %% ../../nbs/toolkit/scoring/quantities.ipynb #a8379542
+def _differ_in_size(first: Amount, second: Amount) -> bool:
+    return bool(first.full_values and second.full_values) and first.full_values.isdisjoint(second.full_values)
+
+
 def _not_found(wanted: Iterable[Amount], offered: Iterable[Amount]) -> list[str]:
     missing = []
     left = Counter(offered)
@@ -147,6 +160,7 @@ def _not_found(wanted: Iterable[Amount], offered: Iterable[Amount]) -> list[str]
         if amount.is_optional:
             continue
         same = [one for value in amount.values for one in by_value[value] if left[one]]
+        same = [one for one in same if not _differ_in_size(amount, one)]
         fitting = [one for one in same if one.unit == amount.unit] or [
             one for one in same if not (one.unit and amount.unit)
         ]
