@@ -9,7 +9,7 @@ endif
 
 DEMO := runs/demo-$(subst /,-,$(PAIR))
 
-.PHONY: demo test lint lab export outputs bench ready-made fast docs test-package
+.PHONY: demo test lint lab export outputs bench bench-shipped ready-made fast docs test-package
 
 demo: .venv/installed
 	mkdir -p runs
@@ -54,13 +54,17 @@ bench: .venv/installed .venv-peer/installed
 	mkdir -p runs/bench
 	$(BIN)/papermill benchmarks/benchmark.ipynb runs/bench/benchmark.ipynb --log-output $(BENCH_OPTIONS)
 
+bench-shipped: .venv/installed .venv-peer/installed
+	mkdir -p runs/bench
+	$(BIN)/papermill benchmarks/shipped.ipynb runs/bench/shipped.ipynb --log-output $(BENCH_OPTIONS)
+
 # The shipped models: train one, measure it, and put it in the package.
 ready-made: SHIPPED := default
 fast: SHIPPED := fast
 ready-made fast: .venv/installed
 	mkdir -p runs/$@
 	$(BIN)/papermill nbs/replicate/$(subst -,_,$@).ipynb runs/$@/report.ipynb --log-output
-	install -m 644 runs/$@/model/* data/models/$(SHIPPED)/
+	install -m 644 runs/$@/for-the-package/* data/models/$(SHIPPED)/
 	cp runs/$@/figures.json data/results/model-$(SHIPPED).json
 
 .venv/installed: constraints.txt settings.ini setup.py pyproject.toml

@@ -8,6 +8,8 @@ from peft import PeftModel
 
 import qe_mtl_nb as qe
 from qe_mtl_nb.modeling.encoders import MINI_LM, TINY, load_encoder
+from qe_mtl_nb.modeling.folders import read_folder, write_folder
+from qe_mtl_nb.replication.packaging import in_half_precision
 from qe_mtl_nb.training.checkpoints import RunFolder
 from qe_mtl_nb.training.starting import Start, revision_of
 
@@ -40,6 +42,14 @@ def test_over_a_pinned_encoder_only_the_adapter_is_stored(adapter, tmp_path):
     assert sum(path.stat().st_size for path in folder.iterdir()) < 200_000
     qe.load(folder, device="cpu").save(tmp_path)
     assert np.array_equal(estimate(qe.load(tmp_path, device="cpu")), estimate(trained))
+
+
+def test_half_precision_halves_the_adapter_and_hardly_changes_its_answers(adapter, tmp_path):
+    folder, trained = adapter
+    write_folder(tmp_path / "half", in_half_precision(read_folder(folder, merge=False)))
+    before, after = ((one / "adapter_model.safetensors").stat().st_size for one in (folder, tmp_path / "half"))
+    assert after < 0.55 * before
+    np.testing.assert_allclose(estimate(qe.load(tmp_path / "half", device="cpu")), estimate(trained), atol=5e-3)
 
 
 def test_peft_itself_opens_the_adapter(adapter):

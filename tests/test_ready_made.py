@@ -30,6 +30,11 @@ def fast(hub):
     return qe.load("fast", device="cpu")
 
 
+@pytest.fixture(scope="module")
+def mlqe_pe(hub):
+    return qe.load("mlqe-pe", device="cpu")
+
+
 def test_the_models_are_small_and_the_figures_are_of_these_weights():
     assert sum(path.stat().st_size for path in (ROOT / "data/models").glob("*/*")) <= 30_000_000
     for folder in NAMED_MODELS.values():
@@ -38,15 +43,15 @@ def test_the_models_are_small_and_the_figures_are_of_these_weights():
 
 
 @pytest.mark.parametrize("golden", GOLDEN, ids=lambda golden: str(golden["pair"]))
-def test_fast_gives_the_predictions_of_the_first_release(fast, golden):
-    (estimate,) = fast.predict([golden["source"]], [golden["translation"]], golden["pair"])
+def test_mlqe_pe_gives_the_predictions_of_the_first_release(mlqe_pe, golden):
+    (estimate,) = mlqe_pe.predict([golden["source"]], [golden["translation"]], golden["pair"])
     np.testing.assert_allclose(numbers(estimate), golden["numbers"], atol=1e-3)
     assert [span.text for span in estimate.spans] == golden["spans"]
 
 
-def test_it_knows_the_rows_that_it_trained_on(fast, corpora):
+def test_it_knows_the_rows_that_it_trained_on(mlqe_pe, corpora):
     with pytest.raises(qe.InputError, match="trained on all 7000"):
-        qe.evaluate(fast, corpora("ro-en")["train"])
+        qe.evaluate(mlqe_pe, corpora("ro-en")["train"])
 
 
 def test_the_readmes_example_prints_what_it_says(ready_made):

@@ -80,7 +80,9 @@ def test_a_misspelt_parameter_fails_the_notebook(tmp_path):
     assert "Did you mean 'seeds'" in fault
 
 
-@pytest.mark.parametrize("name", ["experiment", "tables", "qualitative", "ready_made", "fast", "qe_bert", "run"])
+@pytest.mark.parametrize(
+    "name", ["experiment", "tables", "qualitative", "ready_made", "fast", "mlqe_pe", "qe_bert", "run"]
+)
 def test_shipped_notebooks_take_parameters_and_quote_no_corpus(name):
     cells = json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())["cells"]
     assert sum(cell["metadata"].get("tags") == ["parameters"] for cell in cells) == 1

@@ -14,7 +14,11 @@ from .folders import CARD, ENSEMBLE, read_card
 
 # %% ../../nbs/toolkit/modeling/named_models.ipynb #0c7e43a8
 DEFAULT_MODEL = "ready-made"
-NAMED_MODELS = {"ready-made": ASSETS / "models" / "default", "fast": ASSETS / "models" / "fast"}
+NAMED_MODELS = {
+    "ready-made": ASSETS / "models" / "default",
+    "fast": ASSETS / "models" / "fast",
+    "mlqe-pe": ASSETS / "models" / "mlqe-pe",
+}
 
 
 def model_folder(name: str | PathLike[str]) -> Path | None:

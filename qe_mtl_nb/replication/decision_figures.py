@@ -24,6 +24,7 @@ from ..data.error_corpora import ted_ratings
 from ..data.made_up import good_pairs, made_up_rows
 from ..data.mqm import own_cell
 from ..evaluation.metrics import pearson
+from ..modeling.named_models import NAMED_MODELS
 from qe_mtl_nb.replication.model_figures import (
     DEMETR_KINDS,
     Figure,
@@ -128,8 +129,9 @@ def all_figures(name: str | Path, size: int, memory: Path | None = None) -> dict
 
 def figure_table(tests: Sequence[str], sets: Sequence[str] | None = None, digits: int = 2) -> pd.DataFrame:
     """The stored figures of the shipped models, as text."""
+    names = [folder.name for folder in NAMED_MODELS.values()]
     columns = {}
-    for name in ("default", "fast"):
+    for name in names:
         figures = json.loads((ASSETS / "results" / f"model-{name}.json").read_bytes())["figures"]
         columns[name] = {
             (test, part): f"{one['value']:.{digits}f} [{one['low']:.{digits}f}, {one['high']:.{digits}f}]"
@@ -138,4 +140,4 @@ def figure_table(tests: Sequence[str], sets: Sequence[str] | None = None, digits
             if sets is None or part in sets
         }
         columns["items"] = {key: str(figures[key[0]][key[1]]["rows"]) for key in columns[name]}
-    return pd.DataFrame(columns)[["items", "default", "fast"]]
+    return pd.DataFrame(columns)[["items", *names]]

@@ -103,7 +103,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     level: Literal["source", "words", "gaps"] | None = Field(None, description="Of the tags, learn only this level's")
     bad_weight: float = Field(1.0, gt=0, description="How many OK tags a BAD tag counts for in the loss")
 
-    encoder: str = Field(XLM_R, description="A hub name, a folder, `tiny`, `ready-made` or `fast`")
+    encoder: str = Field(XLM_R, description="A hub name, a folder, `tiny`, or a shipped model's name")
     layers: int | None = Field(None, ge=1, description="Keep only the encoder's first layers")
     frozen_layers: int = Field(0, ge=0, description="Do not train the lowest layers")
     freeze_embeddings: bool = Field(False, description="Do not train the embeddings")
