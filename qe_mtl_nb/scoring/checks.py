@@ -44,9 +44,10 @@ def main_script(text: str) -> str | None:
 
 
 def common_scripts(texts: Iterable[str]) -> list[str]:
-    """The scripts of at least one text in a hundred."""
+    """The scripts of at least one text in a hundred, or of 20 texts, as one language among many may have no more."""
     counts = Counter(map(main_script, texts))
-    return sorted(script for script, count in counts.items() if script and count >= counts.total() / 100)
+    enough = min(counts.total() / 100, 20)
+    return sorted(script for script, count in counts.items() if script and count >= enough)
 
 # %% ../../nbs/toolkit/scoring/checks.ipynb #8fe7c3a0
 def _letters(text: str) -> str:
