@@ -1207,6 +1207,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'qe_mtl_nb/replication/results.py')},
             'qe_mtl_nb.replication.runner': { 'qe_mtl_nb.replication.runner._answers': ( 'toolkit/replication/runner.html#_answers',
                                                                                          'qe_mtl_nb/replication/runner.py'),
+                                              'qe_mtl_nb.replication.runner._predictions': ( 'toolkit/replication/runner.html#_predictions',
+                                                                                             'qe_mtl_nb/replication/runner.py'),
                                               'qe_mtl_nb.replication.runner._pretrain': ( 'toolkit/replication/runner.html#_pretrain',
                                                                                           'qe_mtl_nb/replication/runner.py'),
                                               'qe_mtl_nb.replication.runner._selected': ( 'toolkit/replication/runner.html#_selected',

@@ -11,6 +11,7 @@ import pytest
 from helpers import METHODS, forget_corpora
 
 import qe_mtl_nb as qe
+from qe_mtl_nb.modeling.frozen_layers import FrozenLayers
 from qe_mtl_nb.replication import runner
 from qe_mtl_nb.replication.claims import claims
 from qe_mtl_nb.replication.design import Design
@@ -174,6 +175,21 @@ def test_a_few_shot_run_goes_on_from_the_zero_shot_model_with_only_its_few_label
         qe.evaluate(model, pairs["ro-en"]["train"])
     figures = few_shot_figures(Results(tmp_path / "kept"))
     assert list(figures.loc["pearson"].index) == [0, 100] and len(plot_few_shot(figures).axes) == 2
+
+
+def test_the_runs_on_a_pair_share_the_frozen_vectors_of_its_test_rows(pairs, tmp_path, monkeypatch):
+    windows, compute = [], FrozenLayers._compute
+    monkeypatch.setattr(FrozenLayers, "_compute", lambda self, inputs: windows.extend(inputs) or compute(self, inputs))
+    frozen = {"frozen_layers": 1, "freeze_embeddings": True, "adapter_rank": 2, "gaps": "neighbours", "dropout": 0.0}
+    design, test = Design.of("mtl", "smoke", frozen), pairs["ro-en"]["test"]
+    first, run = design.plan("ro-en", "single-pair", ["ls", "nash"], 0)
+    complete(design, first, tmp_path, "cpu")
+    count = len(windows)
+    complete(design, run, tmp_path, "cpu", keep_model=True)
+    assert len(windows) == count >= len(test)
+    model = qe.load(tmp_path / "models" / run.name, device="cpu")
+    recorded = Results(tmp_path).records[run].pairs["ro-en"].answers["test"]["argmax"].scores
+    assert recorded == pytest.approx([one.score for one in model.predictor(test)], abs=1e-3)
 
 
 def test_a_finished_run_is_not_repeated_and_recipes_do_not_mix(results, tmp_path, monkeypatch):

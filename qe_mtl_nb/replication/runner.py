@@ -8,13 +8,14 @@ __all__ = ['rows_of', 'complete']
 # %% ../../nbs/toolkit/replication/runner.ipynb #0f0ee199
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Mapping, Sequence
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import torch
 from filelock import FileLock
 
 from .. import __version__
@@ -25,16 +26,18 @@ from ..data.tagging import BAD
 from ..evaluation.metrics import best_threshold
 from ..evaluation.report import Tally, tune_thresholds
 from ..modeling.devices import choose_device
-from ..modeling.folders import CARD, kept_folder, read_card, read_history
+from ..modeling.families import embeddings_of, layers_of
+from ..modeling.folders import CARD, kept_folder, read_card, read_folder, read_history
 from ..modeling.hardware import describe_hardware
 from .design import Design
 from .records import Answers, PairResult, RunRecord
 from .results import Results
 from .study import SETTINGS, Run, Study
-from ..scoring.estimator import Estimator, load
+from ..scoring.predictors import SingleModel
 from ..training.loop import train
 from ..training.pretraining import pretrain
-from ..training.trainer import evaluation_precision
+from ..training.recipe import Recipe
+from ..training.trainer import evaluation_precision, reusing_frozen_layers
 
 # %% ../../nbs/toolkit/replication/runner.ipynb #6336f290
 @cache
@@ -105,6 +108,19 @@ def _answers(predictions: Sequence[Prediction], thresholds: dict[str, float]) ->
     return Answers(scores=scores, tags=tags, thresholds=thresholds)
 
 # %% ../../nbs/toolkit/replication/runner.ipynb #92105b37
+def _predictions(
+    folder: Path, splits: Mapping[str, list[Row]], recipe: Recipe, device: torch.device
+) -> dict[str, list[Prediction]]:
+    trained = read_folder(folder, recipe.dropout)
+    # Frozen as in training, so that all runs share these layers' vectors of the dev and test rows.
+    encoder = trained.model.encoder.requires_grad_(True)
+    embeddings_of(encoder).requires_grad_(not recipe.freeze_embeddings)
+    layers_of(encoder)[: recipe.frozen_layers].requires_grad_(False)
+    predictor = SingleModel(trained, device, evaluation_precision(recipe, device))
+    with reusing_frozen_layers(trained.model):
+        return {split: predictor(rows) for split, rows in splits.items()}
+
+
 def _selected(by_step: Mapping[int, Sequence[Prediction]], steps: Mapping[str, int]) -> list[Prediction]:
     """Each subtask as the checkpoint of its step predicts it."""
     return [
@@ -117,7 +133,7 @@ def _selected(by_step: Mapping[int, Sequence[Prediction]], steps: Mapping[str, i
 
 
 def _test(
-    study: Study, folder: Path, splits: Mapping[str, list[Row]], load_step: Callable[[Path], Estimator]
+    study: Study, folder: Path, splits: Mapping[str, list[Row]], recipe: Recipe, device: torch.device
 ) -> PairResult:
     card = read_card(folder)
     history = read_history(folder, card)
@@ -125,9 +141,8 @@ def _test(
     selections = {"A": {task: history.best_steps.get(task, step) for task, step in best.items()}, "B": best}
     predictions: dict[str, dict[int, list[Prediction]]] = {split: {} for split in splits}
     for step in {step for variant in study.variants.values() for step in selections[variant.selection].values()}:
-        predictor = load_step(kept_folder(folder, history, step)).predictor
-        for split, rows in splits.items():
-            predictions[split][step] = predictor(rows)
+        for split, found in _predictions(kept_folder(folder, history, step), splits, recipe, device).items():
+            predictions[split][step] = found
 
     result = PairResult(hashes={split: fingerprint(splits[split]) for split in study.answered_splits})
     for name, variant in study.variants.items():
@@ -158,15 +173,13 @@ def _train_and_test(design: Design, run: Run, folder: Path, device: str | None) 
     corpus = _training_corpus(design, run)
     train(corpus, recipe, folder, device=device)
 
-    precision = evaluation_precision(recipe, choose_device(device))
-    load_step = lru_cache(maxsize=1)(partial(load, device=device, precision=precision))
+    chosen = choose_device(device)
     pairs = {}
     for pair in design.tested_on(run):
         has_own_dev = pair in design.trained_on(run) and not is_few_shot
         dev = rows_of(design.corpora[pair], "dev") if has_own_dev else corpus["dev"]
-        pairs[pair] = _test(
-            design.study, folder, {"dev": dev, "test": rows_of(design.corpora[pair], "test")}, load_step
-        )
+        splits = {"dev": dev, "test": rows_of(design.corpora[pair], "test")}
+        pairs[pair] = _test(design.study, folder, splits, recipe, chosen)
         if not has_own_dev:
             del pairs[pair].metrics["dev"]
     card = read_card(folder)
@@ -176,7 +189,7 @@ def _train_and_test(design: Design, run: Run, folder: Path, device: str | None) 
         run=run,
         recipe=design.recipe_of(run),
         data_hashes=card.data_hashes,
-        hardware=f"{describe_hardware(device)}, scored in {precision}",
+        hardware=f"{describe_hardware(device)}, scored in {evaluation_precision(recipe, chosen)}",
         seconds=None if resumed else round(time.monotonic() - start),
         history=read_history(folder, card),
         pretraining=pretraining,
