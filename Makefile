@@ -9,7 +9,7 @@ endif
 
 DEMO := runs/demo-$(subst /,-,$(PAIR))
 
-.PHONY: demo test lint lab export outputs bench bench-shipped ready-made fast docs test-package
+.PHONY: demo test lint lab export outputs bench bench-shipped bench-gpu ready-made fast docs test-package
 
 demo: .venv/installed
 	mkdir -p runs
@@ -54,9 +54,9 @@ bench: .venv/installed .venv-peer/installed
 	mkdir -p runs/bench
 	$(BIN)/papermill benchmarks/benchmark.ipynb runs/bench/benchmark.ipynb --log-output $(BENCH_OPTIONS)
 
-bench-shipped: .venv/installed .venv-peer/installed
+bench-shipped bench-gpu: bench-%: .venv/installed .venv-peer/installed
 	mkdir -p runs/bench
-	$(BIN)/papermill benchmarks/shipped.ipynb runs/bench/shipped.ipynb --log-output $(BENCH_OPTIONS)
+	$(BIN)/papermill benchmarks/$*.ipynb runs/bench/$*.ipynb --log-output $(BENCH_OPTIONS)
 
 # The shipped models: train one, measure it, and put it in the package.
 ready-made: SHIPPED := default

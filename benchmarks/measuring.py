@@ -44,4 +44,6 @@ def run_job(*jobs: Callable[..., dict[str, float]]) -> None:
     figures = {job.__name__: job for job in jobs}[sys.argv[1]](**json.loads(sys.argv[2]))
     unit = 1 if sys.platform == "darwin" else 1024
     figures["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    if torch.cuda.is_available():
+        figures["peak_gpu_gb"] = torch.cuda.max_memory_allocated() / 1e9
     print(f"\n{json.dumps(figures)}")

@@ -39,8 +39,11 @@ def _splits(dev_rows: int) -> dict[str, Any]:
     return {"train": corpus["train"], "dev": corpus["dev"].select(range(dev_rows))}
 
 
-def train(steps: int, onednn: bool = True) -> dict[str, float]:
-    splits, recipe = _splits(dev_rows=16), qe.Recipe.preset("paper", method="ls", max_steps=steps + 1)
+def train(
+    steps: int, onednn: bool = True, preset: str = "paper", method: str = "ls", **fields: Any
+) -> dict[str, float]:
+    splits = _splits(dev_rows=16)
+    recipe = qe.Recipe.preset(preset, method=method, max_steps=steps + 1, evaluate_every=steps + 1, **fields)
     with torch.backends.mkldnn.flags(enabled=onednn):
         return {"rows_per_second": training_rate(lambda: qe.train(splits, recipe, progress=False))}
 
