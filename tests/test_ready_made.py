@@ -128,7 +128,6 @@ def test_another_language_and_a_copy_rank_at_the_bottom(ready_made, name):
         assert estimate.needs_review != is_german and (estimate.score > 0 if is_german else estimate.score < -2)
 
 
-@pytest.mark.xfail(strict=True, reason="The model card lists this blind spot.")
 def test_length_alone_does_not_lower_a_score(ready_made):
     *sentences, paragraph = estimates_of(ready_made, "length")
     assert paragraph.score > np.mean([one.score for one in sentences]) - 0.1

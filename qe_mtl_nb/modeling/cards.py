@@ -36,6 +36,7 @@ class Card(BaseModel, frozen=True, ser_json_inf_nan="strings"):
     data_hashes: dict[str, str]
     dev_metrics: dict[str, float]  # At the thresholds; in float32, unless the recipe's precision is `fastest`
     review_risk: float = 0.5  # A row with a higher risk needs review
+    by_sentence: bool = False  # Is a paragraph scored one sentence at a time? Only for a model with a score and a risk
     encoder_layers: int | None = None  # Where the recipe does not say: an adapter that was trained further
     checksums: dict[str, str] = {}
 

@@ -40,6 +40,6 @@ def write_for_the_package(folder: Path, destination: Path) -> None:
     """Replaces `destination`."""
     pair_thresholds = quiet_pair_thresholds(load(folder))
     trained = in_half_precision(read_folder(folder, merge=False))
-    card = trained.card.model_copy(update={"pair_thresholds": pair_thresholds})
+    card = trained.card.model_copy(update={"pair_thresholds": pair_thresholds, "by_sentence": True})
     shutil.rmtree(destination, ignore_errors=True)
     write_folder(destination, replace(trained, card=card))

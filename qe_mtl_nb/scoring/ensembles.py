@@ -70,6 +70,7 @@ def _joint_card(cards: Sequence[Card], roles: Mapping[str, Sequence[int]]) -> Ca
         "architecture": replace(first.architecture, heads=heads),
         "recipe": first.recipe | {"method": f"ensemble-of-{max(map(len, roles.values()))}", "thresholds": tagging},
         "thresholds": {level: MAJORITY for level in roles if level in TAG_COLUMNS},
+        "by_sentence": all(card.by_sentence for card in cards),
         "pairs": sorted({pair for card in cards for pair in card.pairs}),
         "scripts": {side: sorted({name for card in cards for name in card.scripts[side]}) for side in first.scripts},
     }

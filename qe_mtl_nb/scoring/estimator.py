@@ -34,6 +34,7 @@ from .decisions import ReviewRules, decided
 from .ensembles import Ensemble, read_roles, select
 from .estimates import Estimate, Estimates, Segment
 from .judging import fresh_rows, model_tally
+from .paragraphs import predict_by_sentence
 from .predictors import PRECISIONS, RowPredictor, SingleModel
 from .sharing import Predict, predict_together, remembering
 
@@ -61,7 +62,9 @@ class Estimator:
     def job(self) -> Iterator[Predict]:
         """A function from rows of words to predictions, for the length of one job."""
         with remembering(self.predictor, self.memory) as predict:
-            yield partial(predict_together, predict, device=self.predictor.device) if self.shares_rows else predict
+            if self.shares_rows:
+                predict = partial(predict_together, predict, device=self.predictor.device)
+            yield partial(predict_by_sentence, predict) if self.card.by_sentence else predict
 
     def predict(
         self,
