@@ -135,7 +135,8 @@ def test_length_alone_does_not_lower_a_score(ready_made):
 
 def test_a_good_paragraph_passes_and_half_of_it_does_not(ready_made):
     *sentences, paragraph = estimates_of(ready_made, "length")
-    assert paragraph.score > 0.5 and not paragraph.spans and not paragraph.needs_review
+    assert paragraph.score > 0.5 and not paragraph.needs_review
+    assert [span.text for span in paragraph.spans] == [span.text for one in sentences for span in one.spans]
     first_half = " ".join(one.translation for one in sentences[:4])
     (halved,) = ready_made.predict([paragraph.source], [first_half], "ro-en")
     assert halved.needs_review and halved.score < paragraph.score - 1
