@@ -141,8 +141,8 @@ def _test(
     selections = {"A": {task: history.best_steps.get(task, step) for task, step in best.items()}, "B": best}
     predictions: dict[str, dict[int, list[Prediction]]] = {split: {} for split in splits}
     for step in {step for variant in study.variants.values() for step in selections[variant.selection].values()}:
-        for split, found in _predictions(kept_folder(folder, history, step), splits, recipe, device).items():
-            predictions[split][step] = found
+        for split, answers in _predictions(kept_folder(folder, history, step), splits, recipe, device).items():
+            predictions[split][step] = answers
 
     result = PairResult(hashes={split: fingerprint(splits[split]) for split in study.answered_splits})
     for name, variant in study.variants.items():

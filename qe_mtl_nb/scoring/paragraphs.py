@@ -31,8 +31,8 @@ _MOST_UNEQUAL_SHARES = 1.6
 
 
 def _shares(sentences: Sequence[Sequence[str]]) -> Floats:
-    sizes = np.array([len("".join(words)) for words in sentences])
-    return sizes / np.sum(sizes, dtype=np.float64)
+    sizes = [len("".join(words)) for words in sentences]
+    return np.array(sizes, dtype=np.float64) / sum(sizes)
 
 
 def sentence_rows(row: Row) -> list[Row]:
@@ -68,7 +68,7 @@ def joined_prediction(rows: Sequence[Row], predictions: Sequence[Prediction]) ->
         parts = [one.p_bad[level] for one in predictions]
         p_bad[level] = _joined_gaps(parts) if level == "gaps" else np.concatenate(parts)
     risk = np.max([one.extras["risk"] for one in predictions])
-    return Prediction(float(score), p_bad, any(one.windowed for one in predictions), {"risk": risk})
+    return Prediction(float(score), p_bad, any(one.windowed for one in predictions), {"risk": np.array(risk)})
 
 
 def predict_by_sentence(predict: Predict, rows: Sequence[Row]) -> list[Prediction]:
