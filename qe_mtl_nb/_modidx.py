@@ -1927,6 +1927,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'qe_mtl_nb/training/starting.py'),
                                              'qe_mtl_nb.training.starting._masked_word_head': ( 'toolkit/training/starting.html#_masked_word_head',
                                                                                                 'qe_mtl_nb/training/starting.py'),
+                                             'qe_mtl_nb.training.starting.freeze_lower_parts': ( 'toolkit/training/starting.html#freeze_lower_parts',
+                                                                                                 'qe_mtl_nb/training/starting.py'),
                                              'qe_mtl_nb.training.starting.revision_of': ( 'toolkit/training/starting.html#revision_of',
                                                                                           'qe_mtl_nb/training/starting.py')},
             'qe_mtl_nb.training.step': { 'qe_mtl_nb.training.step.Outcome': ( 'toolkit/training/step.html#outcome',

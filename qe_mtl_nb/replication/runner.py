@@ -26,7 +26,6 @@ from ..data.tagging import BAD
 from ..evaluation.metrics import best_threshold
 from ..evaluation.report import Tally, tune_thresholds
 from ..modeling.devices import choose_device
-from ..modeling.families import embeddings_of, layers_of
 from ..modeling.folders import CARD, kept_folder, read_card, read_folder, read_history
 from ..modeling.hardware import describe_hardware
 from .design import Design
@@ -37,6 +36,7 @@ from ..scoring.predictors import SingleModel
 from ..training.loop import train
 from ..training.pretraining import pretrain
 from ..training.recipe import Recipe
+from ..training.starting import freeze_lower_parts
 from ..training.trainer import evaluation_precision, reusing_frozen_layers
 
 # %% ../../nbs/toolkit/replication/runner.ipynb #6336f290
@@ -113,9 +113,7 @@ def _predictions(
 ) -> dict[str, list[Prediction]]:
     trained = read_folder(folder, recipe.dropout)
     # Frozen as in training, so that all runs share these layers' vectors of the dev and test rows.
-    encoder = trained.model.encoder.requires_grad_(True)
-    embeddings_of(encoder).requires_grad_(not recipe.freeze_embeddings)
-    layers_of(encoder)[: recipe.frozen_layers].requires_grad_(False)
+    freeze_lower_parts(trained.model.encoder.requires_grad_(True), recipe, trained.adapter is not None)
     predictor = SingleModel(trained, device, evaluation_precision(recipe, device))
     with reusing_frozen_layers(trained.model):
         return {split: predictor(rows) for split, rows in splits.items()}
