@@ -107,6 +107,12 @@ def test_the_projects_own_records_open_and_match_their_digest():
     assert_digest_matches(results, qe_bert)
 
 
+def test_the_large_grids_records_open_and_match_their_digest():
+    results = Results.shipped("large")
+    assert is_of(results, "large"), "The recipe of a grid that has begun must not change."
+    assert_digest_matches(results)
+
+
 @pytest.mark.parametrize("pair", ["ro-en", "en-de"])
 def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(pair):
     scaled = Results.shipped(f"scaled-{pair}")
