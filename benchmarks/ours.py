@@ -39,13 +39,10 @@ def _splits(dev_rows: int) -> dict[str, Any]:
     return {"train": corpus["train"], "dev": corpus["dev"].select(range(dev_rows))}
 
 
-def train(
-    steps: int, onednn: bool = True, preset: str = "paper", method: str = "ls", **fields: Any
-) -> dict[str, float]:
+def train(steps: int, preset: str = "paper", method: str = "ls", **fields: Any) -> dict[str, float]:
     splits = _splits(dev_rows=16)
     recipe = qe.Recipe.preset(preset, method=method, max_steps=steps + 1, evaluate_every=steps + 1, **fields)
-    with torch.backends.mkldnn.flags(enabled=onednn):
-        return {"rows_per_second": training_rate(lambda: qe.train(splits, recipe, progress=False))}
+    return {"rows_per_second": training_rate(lambda: qe.train(splits, recipe, progress=False))}
 
 
 def _trainer(**fields: Any) -> Trainer:
@@ -87,15 +84,14 @@ def fit(output: str, preset: str, **fields: Any) -> dict[str, float]:
     return qe.train(_splits(dev_rows=200), qe.Recipe.preset(preset, **fields), output).card.dev_metrics
 
 
-def score(model: str | None, precision: str, rows: str, onednn: bool = True) -> dict[str, float]:
+def score(model: str | None, precision: str, rows: str) -> dict[str, float]:
     """From raw text to estimates, for both levels."""
     estimator = qe.load(model, precision=precision)
 
     def predict(batch: list[dict[str, str]]) -> object:
         return estimator.predict([row["source"] for row in batch], [row["translation"] for row in batch], PAIR)
 
-    with torch.backends.mkldnn.flags(enabled=onednn):
-        return {"rows_per_second": scoring_rate(predict, json.loads(Path(rows).read_text()))}
+    return {"rows_per_second": scoring_rate(predict, json.loads(Path(rows).read_text()))}
 
 
 def accuracy(model: str | None, precision: str) -> dict[str, float]:
