@@ -25,12 +25,20 @@ def seconds(work: Callable[[], object]) -> float:
     return now() - start
 
 
-def training_rate(train: Callable[[], object]) -> float:
-    """Rows a second from the end of the first optimiser step to the end of the last: no loading, no saving."""
-    ends: list[float] = []
-    with register_optimizer_step_post_hook(lambda *_: ends.append(now())):
+def training_rate(train: Callable[[], object], batches_read: Callable[[], int] | None = None) -> float:
+    """Rows a second from the end of the first optimiser step to the end of the last: no loading, no saving.
+
+    By default, each step is of one batch.
+    """
+    ends: list[tuple[float, int]] = []
+
+    def note_end(*_: object) -> None:
+        ends.append((now(), batches_read() if batches_read else len(ends)))
+
+    with register_optimizer_step_post_hook(note_end):
         train()
-    return BATCH_SIZE * (len(ends) - 1) / (ends[-1] - ends[0])
+    (start, before), (end, after) = ends[0], ends[-1]
+    return BATCH_SIZE * (after - before) / (end - start)
 
 
 def scoring_rate(predict: Callable[[list[Any]], object], rows: list[Any]) -> float:

@@ -47,7 +47,11 @@ def train(level: str, encoder: str, rows: str) -> dict[str, float]:
     model = _model(level, encoder)
     table = pd.DataFrame(_columns(level, row) for row in json.loads(Path(rows).read_text()))
     unused_but_required = {"eval_data": table} if level == "word" else {}
-    return {"rows_per_second": training_rate(lambda: model.train_model(table, **unused_but_required))}
+    # In float16 the peer skips the optimiser when a gradient overflows. Such a batch counts too.
+    batches: list[None] = []
+    model.model.register_forward_hook(lambda *_: batches.append(None))
+    rate = training_rate(lambda: model.train_model(table, **unused_but_required), lambda: len(batches))
+    return {"rows_per_second": rate}
 
 
 def score(level: str, encoder: str, rows: str) -> dict[str, float]:

@@ -33,7 +33,7 @@ def processes(device: torch.device) -> PartialState:
     """This process's place among those that a launcher started."""
     # Without `cpu`, accelerate would let each launched CPU process work alone.
     among_cpus = device.type == "cpu" and int(os.environ.get("WORLD_SIZE", "1")) > 1
-    if among_cpus:
+    if "WORLD_SIZE" in os.environ:
         _leave_group_at_exit()
     return PartialState(cpu=among_cpus)
 
