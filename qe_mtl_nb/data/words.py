@@ -84,6 +84,7 @@ def _cuts(graphemes: Sequence[str], language: str) -> set[int]:
 
 # %% ../../nbs/toolkit/data/words.ipynb #8e26f6c5
 _SPACE = regex.compile(r"[\s\x00-\x1f]")
+_GRAPHEME = regex.compile(r"\X")
 
 
 def split_words(text: str, language: str | None = None, tokenized: bool = False) -> list[Span]:
@@ -91,7 +92,7 @@ def split_words(text: str, language: str | None = None, tokenized: bool = False)
     plain = _SPACE.sub(" ", text)
     starts = set()
     if not tokenized:
-        graphemes = [one for chunk in regex.findall(" |[^ ]+", plain) for one in regex.findall(r"\X", chunk)]
+        graphemes = [one for chunk in regex.findall(" |[^ ]+", plain) for one in _GRAPHEME.findall(chunk)]
         offsets = [0, *accumulate(map(len, graphemes))]
         composed = [normalize("NFC", grapheme) for grapheme in graphemes]
         starts = {offsets[number] for number in _cuts(composed, language or stand_in_language(text))}
