@@ -41,7 +41,7 @@ def few_shot_figures(results: Results, method: str = "nash") -> pd.DataFrame:
     metrics = metrics[(metrics["method"] == method) & (metrics["split"] == "test")]
     metrics = metrics[metrics["pair"].isin(metrics.loc[metrics["setting"].isin(list(rows)), "pair"])]
     metrics = metrics[metrics["metric"].isin(["pearson", "tuned_words_mcc"])]
-    labelled = metrics["setting"].map({"zero-shot": 0} | rows)
+    labelled = metrics["setting"].map({"zero-shot": 0} | rows).astype("Int64")
     return metrics.assign(rows=labelled).pivot_table("value", ["metric", "rows"], "pair")
 
 
