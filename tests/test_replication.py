@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import METHODS, forget_corpora
+from safetensors.torch import load_file
 
 import qe_mtl_nb as qe
 from qe_mtl_nb.modeling.frozen_layers import FrozenLayers
@@ -175,6 +176,16 @@ def test_a_few_shot_run_goes_on_from_the_zero_shot_model_with_only_its_few_label
         qe.evaluate(model, pairs["ro-en"]["train"])
     figures = few_shot_figures(Results(tmp_path / "kept"))
     assert list(figures.loc["pearson"].index) == [0, 100] and len(plot_few_shot(figures).axes) == 2
+
+
+def test_a_few_shot_run_of_an_adapter_recipe_trains_only_an_adapter(pairs, tmp_path):
+    design = Design.of("mtl", "smoke", {"adapter_rank": 2})
+    plan = design.plan("si-en", "zero-shot few-shot-100", "nash", 0)
+    for run in plan:
+        complete(design, run, tmp_path, "cpu", keep_model=True)
+    before, after = (load_file(tmp_path / "models" / run.name / "model.safetensors") for run in plan)
+    changed = [name for name in before if (before[name] != after[name]).any()]
+    assert changed and all(name.startswith("encoder.layer.") and before[name].dim() == 2 for name in changed)
 
 
 def test_the_runs_on_a_pair_share_the_frozen_vectors_of_its_test_rows(pairs, tmp_path, monkeypatch):

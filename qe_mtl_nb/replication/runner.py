@@ -165,7 +165,9 @@ def _train_and_test(design: Design, run: Run, folder: Path, device: str | None) 
     is_few_shot = SETTINGS[run.setting].few_rows is not None
     if is_few_shot:
         encoder = _zero_shot_model(design, run, folder.parent, device)
-        recipe = recipe.model_copy(update={"encoder": str(encoder), "layers": None, "adapter_rank": None})
+        # With no rank, a stored adapter is trained further. Over a model that is stored whole, a new one is needed.
+        rank = None if read_card(encoder).is_adapter else recipe.adapter_rank
+        recipe = recipe.model_copy(update={"encoder": str(encoder), "layers": None, "adapter_rank": rank})
     start = time.monotonic()
     resumed = any(folder.glob("*.safetensors"))
     corpus = _training_corpus(design, run)
