@@ -7,8 +7,9 @@ from transformers import AutoModelForMaskedLM
 
 import qe_mtl_nb as qe
 from qe_mtl_nb.evaluation.history import History
-from qe_mtl_nb.modeling.encoders import M_BERT, REVISIONS, load_tokenizer
+from qe_mtl_nb.modeling.encoders import M_BERT, MINI_LM, REVISIONS, load_tokenizer
 from qe_mtl_nb.modeling.encoding import GAP, encode
+from qe_mtl_nb.modeling.folders import read_folder
 from qe_mtl_nb.modeling.scale import Scale
 from qe_mtl_nb.modeling.subwords import Subwords
 from qe_mtl_nb.training import parallel_text
@@ -79,6 +80,41 @@ def test_any_recipe_starts_from_it(files, small, tmp_path, fields):
     assert qe.load(tmp_path / "model").predict([SOURCE], [TRANSLATION])[0].score is not None
 
 
+ADAPTER = {"layers": 2, "frozen_layers": 1, "adapter_rank": 4, "freeze_embeddings": True, "max_steps": 2}
+
+
+@pytest.fixture
+def adapter(hub, files, tmp_path):
+    qe.pretrain(*files, qe.Recipe.preset("smoke", encoder=MINI_LM, **ADAPTER), tmp_path / "adapter", progress=False)
+    return tmp_path / "adapter"
+
+
+@pytest.mark.filterwarnings("ignore:The run collapsed")
+def test_the_same_recipe_goes_on_with_a_pretrained_adapter_at_its_own_rate(adapter, small, tmp_path):
+    one_step = ADAPTER | {"max_steps": 1, "learning_rate": 1e-4, "warmup": 0}
+    train(small, tmp_path / "model", encoder=str(adapter), **one_step)
+    before, after = (read_folder(folder).adapter.weights for folder in (adapter, tmp_path / "model"))
+    assert all(weight.any() for weight in before.values())
+    # Adam's first step moves a weight by the learning rate.
+    assert max((after[name] - before[name]).abs().max() for name in before) == pytest.approx(1e-4, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:The run collapsed")
+def test_another_rank_starts_a_new_adapter_over_the_pretrained_one(adapter, small):
+    model = train(small, encoder=str(adapter), **ADAPTER | {"adapter_rank": 2, "learning_rate": 1e-12})
+    torch.testing.assert_close(
+        model.predictor.model.encoder.state_dict(), read_folder(adapter).model.encoder.state_dict()
+    )
+    with pytest.raises(qe.InputError, match="keeps all of its layers"):
+        train(small, encoder=str(adapter), layers=1)
+
+
+def test_pretraining_from_an_adapter_keeps_its_depth(adapter, files, tmp_path):
+    recipe = qe.Recipe.preset("smoke", encoder=str(adapter), freeze_embeddings=True, max_steps=1)
+    qe.pretrain(*files, recipe, tmp_path / "further", progress=False)
+    assert read_folder(tmp_path / "further").model.encoder.config.num_hidden_layers == 2
+
+
 def test_the_command(files, run):
     def pretrain(source, target, *more):
         return run(
@@ -88,7 +124,6 @@ def test_the_command(files, run):
     few = write_lines("few", ["one", "two"])
     assert "few has 2" in pretrain(files[0], few).err
     assert "too few different sentences" in pretrain(few, few).err
-    assert "adapter_rank" in pretrain(*files, "--set", "adapter_rank=2").err
     assert "step 2: held-out loss" in pretrain(*files).out
     assert "is a pre-trained encoder" in run("score", "--model", "e", "-s", few, "-t", few).err
 

@@ -22,6 +22,7 @@ from ..formats.languages import normal_pair
 from ..modeling.cards import Card
 from ..modeling.devices import choose_device, to_device
 from ..modeling.encoding import encode
+from ..modeling.families import layers_of
 from ..modeling.folders import read_card, read_history
 from ..modeling.model import QEModel
 from ..modeling.packing import pack
@@ -94,6 +95,7 @@ class MaskedExamples:
             recipe=self._trainable.recipe.model_dump(),
             scale=Scale(column="da"),
             thresholds={},
+            encoder_layers=len(layers_of(model.encoder)),
             pairs=[self._text.pair] if self._text.pair else [],
             scripts={},
             data_hashes=self._text.hashes,
@@ -115,8 +117,6 @@ def pretrain(
     progress: bool = True,
 ) -> dict[int, float]:
     """Pre-train an encoder, and return its held-out loss by step. Called again, it resumes the run."""
-    if recipe.adapter_rank:
-        raise InputError("Pre-training changes the encoder itself. Leave out `adapter_rank`.")
     files = InputFile(Path(source), encoding), InputFile(Path(target), encoding)
     text = ParallelText(*files, recipe.batch_size, recipe.seed, normal_pair(pair), tokenized)
     chosen = choose_device(device)

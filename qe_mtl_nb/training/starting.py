@@ -18,6 +18,7 @@ from transformers import AutoModelForMaskedLM, PreTrainedModel
 
 from ..core.errors import InputError
 from ..modeling.adapters import Adapter, AdapterLayers, new_adapter
+from ..modeling.cards import Card
 from ..modeling.encoders import REVISIONS, TINY, load_encoder, load_tokenizer, quietly
 from ..modeling.families import embeddings_of, family_of, layers_of, longest_window
 from ..modeling.folders import TrainedModel, read_card, read_folder
@@ -74,6 +75,13 @@ def revision_of(encoder: str) -> str | None:
     return REVISIONS.get(encoder)
 
 
+def _check_layers(recipe: Recipe, card: Card) -> None:
+    if card.architecture.heads:
+        raise InputError(f"{recipe.encoder} is a trained model, which keeps all of its layers. Leave out `layers`.")
+    if card.is_adapter and recipe.layers != card.encoder_layers:
+        raise InputError(f"{recipe.encoder} is an adapter, which keeps all of its layers. Leave out `layers`.")
+
+
 def _earlier_folder(recipe: Recipe, revision: str | None) -> Path | None:
     folder = model_folder(recipe.encoder)
     if folder and revision and revision != revision_of(recipe.encoder):
@@ -82,9 +90,16 @@ def _earlier_folder(recipe: Recipe, revision: str | None) -> Path | None:
             raise InputError(
                 f"{recipe.encoder} has changed since this run began. Restore it, or choose another output."
             )
-    if folder and recipe.layers is not None and read_card(folder).architecture.heads:
-        raise InputError(f"{recipe.encoder} is a trained model, which keeps all of its layers. Leave out `layers`.")
+    if folder and recipe.layers is not None:
+        _check_layers(recipe, read_card(folder))
     return folder
+
+
+def _continues_adapter(recipe: Recipe, card: Card) -> bool:
+    if recipe.adapter_rank is None:
+        return recipe.freeze_embeddings and recipe.adapter_rate is not None
+    has_same_shape = all(card.recipe.get(name) == getattr(recipe, name) for name in ("adapter_rank", "frozen_layers"))
+    return has_same_shape and not card.architecture.heads
 
 
 class Start(NamedTuple):
@@ -95,9 +110,9 @@ class Start(NamedTuple):
     def of(cls, recipe: Recipe) -> "Start":
         """Of a new run."""
         folder = model_folder(recipe.encoder)
-        is_adapter = folder is not None and read_card(folder).is_adapter
-        is_allowed = recipe.freeze_embeddings and recipe.adapter_rank is None and recipe.adapter_rate is not None
-        return cls(revision_of(recipe.encoder), is_adapter and is_allowed)
+        card = read_card(folder) if folder else None
+        continues_adapter = card is not None and card.is_adapter and _continues_adapter(recipe, card)
+        return cls(revision_of(recipe.encoder), continues_adapter)
 
 # %% ../../nbs/toolkit/training/starting.ipynb #2657d459
 class TrainableModel:
@@ -134,7 +149,8 @@ class TrainableModel:
         self.rate_factor = 1.0
         if earlier and start.continues_adapter:
             adapter = earlier.adapter
-            self.rate_factor = recipe.adapter_rate or 1.0
+            if recipe.adapter_rank is None:
+                self.rate_factor = recipe.adapter_rate or 1.0
         elif recipe.adapter_rank:
             base = (recipe.encoder, None if earlier else revision)
             adapter = new_adapter(encoder, recipe.adapter_rank, recipe.frozen_layers, base)
