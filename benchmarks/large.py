@@ -1,12 +1,14 @@
-"""The measurements behind the `large` profile. Each job prints its figures as one line of JSON."""
+"""The measurements behind the `large` and `qe-bert-large` profiles. Each job prints one line of JSON."""
 
 import os
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from measuring import run_job, seconds, training_rate
 
 import qe_mtl_nb as qe
+from qe_mtl_nb.data.corpus_table import CORPORA
 
 MAIN_METRICS = ("pearson", "words_mcc")
 
@@ -21,6 +23,24 @@ def trial(train_rows: int, **fields: Any) -> dict[str, float]:
     recipe = qe.Recipe.preset("large", evaluate_every=10_000, **fields)
     metrics = qe.train(_splits("et-en", train_rows, 1000), recipe).card.dev_metrics
     return {name: metrics[name] for name in MAIN_METRICS}
+
+
+def _pretrained_encoder(pair: str, train_rows: int, recipe: qe.Recipe, folder: Path) -> str:
+    records = CORPORA[f"wmt19/{pair}"].splits["train"].records()[:train_rows]
+    source, target = folder / "source", folder / "post_edit"
+    for file in (source, target):
+        file.write_text("".join(f"{record.cells[file.name]}\n" for record in records), "utf-8")
+    qe.pretrain(source, target, recipe, folder / "encoder", pair=pair, tokenized=True)
+    return str(folder / "encoder")
+
+
+def qe_bert_trial(pair: str, train_rows: int, pretrained: bool = False, **fields: Any) -> dict[str, float]:
+    """Dev metrics of QE BERT's last checkpoint after a short run on WMT19, perhaps pre-trained on the same rows."""
+    recipe = qe.Recipe.preset("qe-bert-large", evaluate_every=10_000, **fields)
+    with TemporaryDirectory() as folder:
+        if pretrained:
+            recipe = recipe.model_copy(update={"encoder": _pretrained_encoder(pair, train_rows, recipe, Path(folder))})
+        return qe.train(_splits(f"wmt19/{pair}", train_rows, 1000), recipe).card.dev_metrics
 
 
 def vectors(steps: int, dev_rows: int) -> dict[str, float]:
@@ -44,4 +64,4 @@ def vectors(steps: int, dev_rows: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    run_job(trial, vectors)
+    run_job(trial, qe_bert_trial, vectors)

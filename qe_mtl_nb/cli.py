@@ -243,7 +243,9 @@ def train(
         str | None,
         Option(help="stl-sentence, stl-word, ls, nash or MODULE.FUNCTION. By default nash; QE BERT's is ls."),
     ] = None,
-    profile: Annotated[str, Option(help="smoke, cpu, large, paper, fine-tune, qe-bert or qe-bert-cpu.")] = "cpu",
+    profile: Annotated[
+        str, Option(help="smoke, cpu, large, paper, fine-tune, qe-bert, qe-bert-cpu or qe-bert-large.")
+    ] = "cpu",
     epochs: Annotated[float | None, Option(help="Passes over the training set.")] = None,
     seed: Annotated[int | None, Option(help="For the heads, the order of rows, and dropout.")] = None,
     settings: _Fields = None,
@@ -449,7 +451,7 @@ _Several = list[str] | None
 @app.command()
 def replicate(
     paper: Annotated[str, Option(help="mtl (Deoghare et al. 2023) or qe-bert (Kim et al. 2019).")] = "mtl",
-    profile: Annotated[str, Option(help="smoke, cpu, paper, or for mtl large.")] = "cpu",
+    profile: Annotated[str, Option(help="smoke, cpu, large or paper.")] = "cpu",
     pairs: Annotated[_Several, Option("--pair", help="Only this pair. Repeatable, like the next three.")] = None,
     settings: Annotated[
         _Several, Option("--setting", help="single-pair, multi-pair or zero-shot; or few-shot-100, few-shot-1000.")
