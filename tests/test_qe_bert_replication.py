@@ -55,6 +55,23 @@ def test_an_ensemble_of_records_is_the_ensemble_of_their_models(few_rows, tmp_pa
         assert found == pytest.approx(expected, abs=2e-3, nan_ok=True)
 
 
+@pytest.mark.parametrize("method, level", [("word-30", "words"), ("source", "source")])
+def test_a_tagger_is_also_measured_at_thresholds_from_dev(few_rows, tmp_path, method, level):
+    design = Design.of("qe-bert", "smoke")
+    complete(design, Run("single-pair", "en-ru", method, 0), tmp_path)
+    results = Results(tmp_path, "qe-bert")
+    stored = results.first.pairs["en-ru"].metrics
+    assert stored["dev"][f"tuned_{level}_mcc"] > stored["dev"][f"{level}_mcc"]
+    found = mean_of(measurements(results, Cell("single-pair", "en-ru", method, f"tuned_{level}_mcc")))
+    assert found == pytest.approx(stored["test"][f"tuned_{level}_mcc"])
+
+
+def test_a_record_without_tuned_answers_has_no_tuned_figure(corpora):
+    results = Results.shipped("cpu", "qe-bert")
+    assert measurements(results, Cell("single-pair", "en-ru", "word-10", "words_mcc"))
+    assert not measurements(results, Cell("single-pair", "en-ru", "word-10", "tuned_words_mcc"))
+
+
 def test_the_command_adds_to_the_main_papers_metrics(run, corpora):
     Path("out").mkdir()
     header = "paper,setting,pair,method,seed,split,metric,value"

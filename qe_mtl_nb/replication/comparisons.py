@@ -51,7 +51,9 @@ def _stored(results: Results, runs: Sequence[Run], pair: str, split: str, varian
     for run in runs:
         if results.records[run].pairs[pair].hashes[split] != _hash_of(results.design.corpora[pair], split):
             raise InputError(f"{results.path_of(run)} was tested on other {pair} rows than the corpus has.")
-    return [results.records[run].pairs[pair].answers[split][variant] for run in runs]
+    stored = [results.records[run].pairs[pair].answers[split] for run in runs]
+    # A record lacks any variant that its study gained after the run.
+    return [answers[variant] for answers in stored] if all(variant in answers for answers in stored) else []
 
 
 def _vote(members: Sequence[Sequence[str]]) -> list[Floats]:
