@@ -121,9 +121,13 @@ def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(pair):
     assert_digest_matches(scaled)
 
 
-def test_the_paper_profiles_record_opens_and_matches_its_digest():
-    results = Results.shipped("paper-one-epoch")
-    assert is_of(results, "paper", {"epochs": 1, "precision": "bfloat16"})
+@pytest.mark.parametrize(
+    "folder, changes",
+    [("paper", {"precision": "fastest"}), ("paper-one-epoch", {"epochs": 1, "precision": "bfloat16"})],
+)
+def test_the_paper_profiles_records_open_and_match_their_digest(folder, changes):
+    results = Results.shipped(folder)
+    assert is_of(results, "paper", changes)
     assert_digest_matches(results)
 
 
