@@ -108,9 +108,10 @@ def test_the_projects_own_records_open_and_match_their_digest():
 
 
 def test_the_large_grids_records_open_and_match_their_digest():
-    results = Results.shipped("large")
+    results, qe_bert = Results.shipped("large"), Results.shipped("large", "qe-bert")
     assert is_of(results, "large"), "The recipe of a grid that has begun must not change."
-    assert_digest_matches(results)
+    assert is_of(qe_bert, "large")
+    assert_digest_matches(results, qe_bert)
 
 
 @pytest.mark.parametrize("pair", ["ro-en", "en-de"])
