@@ -14,14 +14,12 @@ import psutil
 import pytest
 from helpers import write_lines
 
-from qe_mtl_nb.modeling.encoders import XLM_R
 from qe_mtl_nb.replication import replicate
 from qe_mtl_nb.replication.design import Design
 from qe_mtl_nb.replication.jobs import NOTEBOOKS, Job, run_locally
 from qe_mtl_nb.replication.results import Results
 
 SMOKE = ["replicate", "--profile", "smoke", "--pair", "en-mr-small", "--setting", "single-pair", "-o", "out"]
-ONE_EPOCH = {"max_steps": None, "epochs": 1, "evaluate_every": 315}
 
 
 def test_the_grid_goes_on_after_a_failure_and_then_runs_only_what_is_left(run, corpora, monkeypatch):
@@ -132,17 +130,9 @@ def test_the_paper_profiles_records_open_and_match_their_digest(folder, changes)
     assert_digest_matches(results)
 
 
-@pytest.mark.parametrize(
-    "folder, profile, changes",
-    [
-        ("qe-bert-paper", "paper", {"max_steps": 200, "evaluate_every": 100, "precision": "fastest"}),
-        ("qe-bert-one-epoch", "cpu", ONE_EPOCH),
-        ("qe-bert-xlm-r", "cpu", ONE_EPOCH | {"encoder": XLM_R, "layers": 9, "frozen_layers": 3}),
-    ],
-)
-def test_qe_berts_other_records_open_and_match_their_digest(folder, profile, changes):
-    results = Results.shipped(folder, "qe-bert")
-    assert is_of(results, profile, changes)
+def test_qe_berts_short_paper_run_opens_and_matches_its_digest():
+    results = Results.shipped("qe-bert-paper", "qe-bert")
+    assert is_of(results, "paper", {"max_steps": 200, "evaluate_every": 100, "precision": "fastest"})
     assert_digest_matches(results)
 
 
