@@ -112,10 +112,13 @@ def test_the_large_grids_records_open_and_match_their_digest():
     assert_digest_matches(results, qe_bert)
 
 
-@pytest.mark.parametrize("pair", ["ro-en", "en-de"])
-def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(pair):
-    scaled = Results.shipped(f"scaled-{pair}")
-    assert is_of(scaled, "cpu", {"beta": scaled.design.recipe.beta})
+@pytest.mark.parametrize(
+    "folder, profile, pair",
+    [("scaled-ro-en", "cpu", "ro-en"), ("scaled-en-de", "cpu", "en-de"), ("large-scaled-en-de", "large", "en-de")],
+)
+def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(folder, profile, pair):
+    scaled = Results.shipped(folder)
+    assert is_of(scaled, profile, {"beta": scaled.design.recipe.beta})
     assert {run[:3] for run in scaled.records} == {("single-pair", pair, "ls")}
     assert_digest_matches(scaled)
 
