@@ -1,4 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+# TransQuest needs a transformers so old that its tokenizers have no build for a later Python.
+PEER_PYTHON ?= python3.12
 PAIR ?= sample
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -67,14 +69,14 @@ ready-made fast: .venv/installed
 	install -m 644 runs/$@/for-the-package/* data/models/$(SHIPPED)/
 	cp runs/$@/figures.json data/results/model-$(SHIPPED).json
 
-.venv/installed: constraints.txt settings.ini setup.py pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed: .python-version constraints.txt settings.ini setup.py pyproject.toml
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[notebooks,dev]'
 	touch $@
 
 # TransQuest needs an old transformers, and so an environment of its own.
 .venv-peer/installed: benchmarks/peer-requirements.txt
-	$(PYTHON) -m venv .venv-peer
+	$(PEER_PYTHON) -m venv .venv-peer
 	.venv-peer/bin/pip install --quiet --requirement $<
 	.venv-peer/bin/pip install --quiet --no-deps transquest==1.1.1
 	touch $@

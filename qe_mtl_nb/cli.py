@@ -15,7 +15,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -60,10 +60,9 @@ _TranslationColumn = Annotated[str | None, Option(help="The same for the transla
 _Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
 _Encoding = Annotated[str | None, Option(help="Of text files that are not Unicode, such as windows-1252.")]
 _IncludeTrained = Annotated[bool, Option("--include-trained", help="Also count rows that the model trained on.")]
-_Value = TypeVar("_Value")
 
 
-def _once(values: list[_Value] | None, option: str) -> _Value | None:
+def _once[Value](values: list[Value] | None, option: str) -> Value | None:
     """A repeated option would otherwise silently keep only its last value."""
     if values and len(values) > 1:
         raise InputError(f"Give {option} only once.")

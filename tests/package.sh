@@ -7,7 +7,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset PYTHONPATH
 
-"${PYTHON:-python3}" -m venv venv
+"${PYTHON:-python$(cat "$root/.python-version")}" -m venv venv
 export PATH=$scratch/venv/bin:$PATH
 package=${1:-}
 if [ -z "$package" ]; then

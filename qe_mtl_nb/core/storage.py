@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
@@ -105,19 +105,18 @@ def check_not_input(output: Path, inputs: Iterable[Path]) -> None:
 
 # %% ../../nbs/toolkit/core/storage.ipynb #28f77392
 Fields = dict[str, Any]
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 @dataclass(frozen=True)
-class StoredFormat(Generic[_Model]):
-    kind: type[_Model]
+class StoredFormat[Model: BaseModel]:
+    kind: type[Model]
     upgrades: Sequence[Callable[[Fields], Fields]] = ()  # From version 1 to 2, from 2 to 3, and so on
 
     @property
     def version(self) -> int:
         return len(self.upgrades) + 1
 
-    def parse(self, content: str | bytes, path: Path) -> _Model:
+    def parse(self, content: str | bytes, path: Path) -> Model:
         """The JSON that was read from `path`, in today's version."""
         try:
             fields = json.loads(content)

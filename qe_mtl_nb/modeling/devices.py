@@ -10,7 +10,7 @@ import atexit
 import os
 import warnings
 from functools import cache
-from typing import TypeVar, cast
+from typing import cast
 
 import torch
 from accelerate import PartialState
@@ -64,12 +64,9 @@ def choose_device(name: str | None = None) -> torch.device:
     raise InputError(f"The device {name!r} is not available here. Choose from: {', '.join(available)}.")
 
 
-_Tensors = TypeVar("_Tensors")
-
-
-def to_device(tensors: _Tensors, device: torch.device) -> _Tensors:
+def to_device[Tensors](tensors: Tensors, device: torch.device) -> Tensors:
     # Only CUDA keeps a tensor alive while it is copied in the background.
-    return cast(_Tensors, send_to_device(tensors, device, non_blocking=device.type == "cuda"))
+    return cast(Tensors, send_to_device(tensors, device, non_blocking=device.type == "cuda"))
 
 
 def has_bfloat16(device: torch.device) -> bool:
