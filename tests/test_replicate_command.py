@@ -114,7 +114,12 @@ def test_the_large_grids_records_open_and_match_their_digest():
 
 @pytest.mark.parametrize(
     "folder, profile, pair",
-    [("scaled-ro-en", "cpu", "ro-en"), ("scaled-en-de", "cpu", "en-de"), ("large-scaled-en-de", "large", "en-de")],
+    [
+        ("scaled-ro-en", "cpu", "ro-en"),
+        ("scaled-en-de", "cpu", "en-de"),
+        ("large-scaled-et-en", "large", "et-en"),
+        ("large-scaled-en-de", "large", "en-de"),
+    ],
 )
 def test_the_scaled_runs_differ_from_the_grid_in_beta_alone(folder, profile, pair):
     scaled = Results.shipped(folder)
